@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tenon/dtype.h"
+#include "tenon/options.h"
+
+namespace tenon {
+
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
+/// An input or output.
+struct PortInfo {
+  std::string name;
+  DType type = DType::kFp32;
+  std::vector<std::string> dims;  ///< Each a number, or a formula in the names of dynamic dimensions.
+  std::vector<int64_t> shape;     ///< At the described input shapes.
+};
+
+/// A node of the source model.
+struct LayerInfo {
+  std::string name;
+  std::string op;
+  std::string precision;       ///< Of the step that computes it; "none" if it needs no step.
+  std::vector<int64_t> shape;  ///< Of its first output.
+  int64_t parameters = 0;
+  int64_t multiply_adds = 0;
+  std::vector<int> steps;  ///< Empty if it was folded away, or is a view.
+};
+
+/// One kernel launch.
+struct StepInfo {
+  std::vector<std::string> layers;  ///< The source layers that it computes.
+  std::string tactic;
+  Tier tier = Tier::kPlain;
+  std::string precision;
+  int64_t multiply_adds = 0;
+};
+
+struct MemoryInfo {
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;  ///< For the tensors between steps.
+  int64_t live_bytes = 0;   ///< The largest set of them alive at once: no arena can be smaller.
+};
+
+/// How far one output was from the reference when the engine was built.
+struct OutputError {
+  std::string name;
+  double relative_l2 = 0;
+  double worst_element = 0;  ///< Relative to the largest magnitude in the reference.
+};
+
+/// One verification of the finished engine.
+struct CheckInfo {
+  Shapes shapes;
+  std::string samples;    ///< Where the input values came from.
+  std::string reference;  ///< What computed the expected values.
+  double tolerance = 0;
+  std::vector<OutputError> outputs;
+};
+
+struct Description {
+  std::string device;       ///< "cpu" or "cuda:N".
+  std::string device_name;  ///< Such as "NVIDIA H100 80GB HBM3".
+  Precision precision = Precision::kTf32;
+  std::vector<PortInfo> inputs, outputs;
+  std::vector<LayerInfo> layers;
+  std::vector<StepInfo> steps;
+  int64_t parameters = 0;
+  int64_t multiply_adds = 0;
+  MemoryInfo memory;
+  std::vector<CheckInfo> checks;
+};
+
+}  // namespace tenon

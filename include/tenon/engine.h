@@ -1,0 +1,78 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tenon/array.h"
+#include "tenon/description.h"
+#include "tenon/error.h"
+#include "tenon/export.h"
+#include "tenon/options.h"
+
+namespace tenon {
+
+/// A compiled model. It never changes, copies share it, and any number of threads may use it.
+class TENON_API Engine {
+ public:
+  struct State;
+  explicit Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  /// Replaces `path` in one step: after a failure, a file that was there is as it was.
+  void save(const std::filesystem::path& path) const;
+
+  /// Sizes are for `shapes`; an input that it leaves out has the shape that the engine was tuned for.
+  Description describe(const Shapes& shapes = {}) const;
+
+  const State& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+using Inputs = std::map<std::string, Array>;
+
+/// What one thread needs to run an engine: a stream, scratch memory, and the shapes that it has seen.
+class TENON_API Context {
+ public:
+  explicit Context(const Engine& engine);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// Runs, waits, and returns new arrays in the model's order: on the GPU if any input is, else on the host.
+  std::vector<Array> run(const Inputs& inputs);
+
+  /// The shapes that these inputs give, in the model's order.
+  std::vector<std::vector<int64_t>> output_shapes(const Inputs& inputs);
+
+  /// Writes into the caller's arrays. If all arrays are on the GPU, it queues the work on `cuda_stream`
+  /// (a cudaStream_t; null is the default stream) and may return before it is done.
+  void enqueue(const Inputs& inputs, const std::vector<Array>& outputs, void* cuda_stream = nullptr);
+
+  /// How often this context has allocated memory for itself. A shape that it has seen adds nothing.
+  int64_t allocations() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Compiles, tunes and verifies an ONNX model.
+TENON_API Engine build(const std::filesystem::path& model, const BuildOptions& options = {},
+                       const Environment& environment = {});
+
+/// Opens an engine file. One that was compiled for another device or version is rebuilt, with a message.
+TENON_API Engine load(const std::filesystem::path& path, const Environment& environment = {});
+
+/// Whether the file begins as an engine file does, whatever its name.
+TENON_API bool is_engine_file(const std::filesystem::path& path);
+
+TENON_API std::string version();
+
+/// The shared library that is in use.
+TENON_API std::filesystem::path library_path();
+
+}  // namespace tenon

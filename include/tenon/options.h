@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/dtype.h"
+
+namespace tenon {
+
+/// How convolutions and matrix products multiply, and how tensors between layers are stored. Sums are FP32.
+enum class Precision : uint8_t {
+  kFp32,  ///< IEEE single precision throughout.
+  kTf32,  ///< FP32 tensors, multiplied with 10 bits of mantissa. The same as kFp32 on the CPU.
+  kFp16,  ///< FP16 tensors and products. The CPU rounds as the GPU would, and is no faster for it.
+};
+
+/// A family of kernels, by what it needs of the machine.
+enum class Tier : uint8_t {
+  kPlain,     ///< Generated loop nests: any device, any shape.
+  kPortable,  ///< Tiled kernels: mma.sync on the GPU, packed SIMD on the CPU.
+  kHopper,    ///< wgmma, TMA and clusters.
+};
+
+/// The sizes that a dynamic input or dimension may take, and the one to tune for.
+template <class Size>
+struct Range {
+  Size min, opt, max;
+};
+
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning };
+
+/// Where an engine runs, and how it talks to its caller.
+struct Environment {
+  /// "auto", "cpu", "cuda" or "cuda:N". Empty means $TENON_DEVICE, or else "auto".
+  std::string device;
+  /// CPU threads, for building and for running. 0 means one per core.
+  int threads = 0;
+  /// For compiled kernels and timings. Empty means $TENON_CACHE_DIR, or else the user's cache folder.
+  std::filesystem::path cache_dir;
+  /// Calls are never concurrent. If unset, warnings go to stderr.
+  std::function<void(LogLevel, std::string_view message)> on_log;
+  std::function<void(std::string_view stage, int64_t done, int64_t total)> on_progress;
+};
+
+struct BuildOptions {
+  Precision precision = Precision::kTf32;
+  /// Other floating-point types for inputs and outputs, by name.
+  std::map<std::string, DType> io_types;
+  /// By input name. A range of one size makes the input static.
+  std::map<std::string, Range<std::vector<int64_t>>> shapes;
+  /// By the name that the model gives a dimension.
+  std::map<std::string, Range<int64_t>> dims;
+  /// From 0, which trusts the cost model and times nothing, to 3.
+  int effort = 2;
+  /// The error allowed from end to end, as a relative L2 norm. The default depends on the precision.
+  std::optional<double> tolerance;
+  /// Layers to keep in FP32, as patterns with * and ?.
+  std::vector<std::string> keep_fp32;
+  /// Use this tier wherever it can run a step, and none above it. For tests and comparisons.
+  std::optional<Tier> tier;
+  /// Fail where a tactic would be dropped with a warning.
+  bool strict = false;
+};
+
+constexpr std::string_view name_of(Precision precision) {
+  return std::array{"fp32", "tf32", "fp16"}[static_cast<int>(precision)];
+}
+
+constexpr std::string_view name_of(Tier tier) {
+  return std::array{"plain", "portable", "hopper"}[static_cast<int>(tier)];
+}
+
+}  // namespace tenon

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/format.h"
+#include "tenon/options.h"
+
+namespace tenon {
+
+// Passes messages and progress from any thread to the user's callbacks, one call at a time.
+class Log {
+ public:
+  explicit Log(const Environment& environment = {})
+      : on_log_(environment.on_log), on_progress_(environment.on_progress) {}
+
+  template <class... Args>
+  void debug(fmt::format_string<Args...> text, Args&&... args) const {
+    write(LogLevel::kDebug, fmt::format(text, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void info(fmt::format_string<Args...> text, Args&&... args) const {
+    write(LogLevel::kInfo, fmt::format(text, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void warn(fmt::format_string<Args...> text, Args&&... args) const {
+    write(LogLevel::kWarning, fmt::format(text, std::forward<Args>(args)...));
+  }
+
+  void progress(std::string_view stage, int64_t done, int64_t total) const;
+
+ private:
+  void write(LogLevel level, std::string_view message) const;
+
+  decltype(Environment::on_log) on_log_;
+  decltype(Environment::on_progress) on_progress_;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace tenon

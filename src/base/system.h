@@ -1,0 +1,54 @@
+#pragma once
+
+// Every call to the operating system. Each system implements this header in one file.
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace tenon {
+
+// Maps a whole file, read-only and page-aligned.
+Bytes map_file(const std::filesystem::path& path);
+
+enum class Durability { kCache, kSurvivesPowerLoss };
+
+// Writes the pieces under a temporary name and renames it, so readers see the old file or the whole new one.
+void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces, Durability durability);
+
+class SharedLibrary {
+ public:
+  // `name` is a path, or a file name for the system to look for. Throws with the loader's reason.
+  explicit SharedLibrary(const std::string& name);
+
+  // Null if the library has no such symbol.
+  void* find(const char* symbol) const;
+
+ private:
+  std::shared_ptr<void> handle_;
+};
+
+// The library or program that holds this code.
+std::filesystem::path own_binary_path();
+
+std::filesystem::path user_cache_folder();
+
+// An empty variable counts as unset.
+std::optional<std::string> environment_variable(const char* name);
+
+// The cores that this process may use.
+int usable_cores();
+
+int64_t process_id();
+bool process_is_alive(int64_t id);
+
+// Whether `text` matches a pattern with the shell's * and ?.
+bool matches_pattern(const std::string& pattern, const std::string& text);
+
+}  // namespace tenon

@@ -1,0 +1,120 @@
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace tenon {
+namespace {
+
+// A full or failing disk is the machine's fault; anything else is a wrong path.
+Error file_error(std::string_view action, const std::filesystem::path& path) {
+  const int code = errno;
+  const bool machine = code == ENOSPC || code == EDQUOT || code == EIO || code == ENOMEM || code == EFBIG;
+  return {machine ? ErrorKind::kUnavailable : ErrorKind::kBadInput,
+          fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(code))};
+}
+
+struct OpenFile {
+  const int descriptor;
+
+  OpenFile(const std::filesystem::path& path, int flags)
+      : descriptor(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+};
+
+bool write_all(int descriptor, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+Bytes map_file(const std::filesystem::path& path) {
+  const OpenFile file(path, O_RDONLY | O_NONBLOCK);
+  struct stat status {};
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) throw file_error("read", path);
+  if (!S_ISREG(status.st_mode)) throw bad_input("cannot read {}: it is not a regular file", path.string());
+  const size_t size = status.st_size;
+  if (size == 0) return {};
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (start == MAP_FAILED) throw file_error("map", path);
+  return {{static_cast<std::byte*>(start), [size](std::byte* mapped) { munmap(mapped, size); }}, size};
+}
+
+void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces, Durability durability) {
+  const auto temporary = path.parent_path() / fmt::format(".tenon-{:08x}.partial", std::random_device()());
+  const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  if (file.descriptor < 0) throw file_error("write", path);
+  bool written = true;
+  for (const Bytes& piece : pieces) written = written && write_all(file.descriptor, piece.span());
+  if (durability == Durability::kSurvivesPowerLoss) written = written && fsync(file.descriptor) == 0;
+  if (written && rename(temporary.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  unlink(temporary.c_str());
+  errno = cause;
+  throw file_error("write", path);
+}
+
+SharedLibrary::SharedLibrary(const std::string& name) {
+  // GPU libraries start threads and register exit handlers, so their code must stay mapped.
+  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (handle == nullptr) throw unavailable("{}", dlerror());
+  handle_ = {handle, dlclose};
+}
+
+void* SharedLibrary::find(const char* symbol) const { return dlsym(handle_.get(), symbol); }
+
+std::filesystem::path own_binary_path() {
+  Dl_info info{};
+  dladdr(reinterpret_cast<void*>(&own_binary_path), &info);
+  return std::filesystem::weakly_canonical(info.dli_fname);
+}
+
+std::filesystem::path user_cache_folder() {
+  if (const auto folder = environment_variable("XDG_CACHE_HOME")) return *folder;
+  if (const auto home = environment_variable("HOME")) return std::filesystem::path(*home) / ".cache";
+  return std::filesystem::current_path() / ".cache";
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+int64_t process_id() { return getpid(); }
+
+bool process_is_alive(int64_t id) {
+  return id > 0 && (kill(static_cast<pid_t>(id), 0) == 0 || errno == EPERM);
+}
+
+bool matches_pattern(const std::string& pattern, const std::string& text) {
+  return pattern == text || fnmatch(pattern.c_str(), text.c_str(), FNM_NOESCAPE) == 0;
+}
+
+}  // namespace tenon

@@ -1,0 +1,123 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+
+namespace tenon::ir {
+
+Sources merge(const Sources& a, const Sources& b) {
+  Sources merged;
+  std::ranges::set_union(a, b, std::back_inserter(merged));
+  return merged;
+}
+
+void Guard::check(const Bindings& bindings) const {
+  const int64_t a = left.evaluate(bindings);
+  const int64_t b = right.evaluate(bindings);
+  if (relation == Relation::kEqual && a != b) throw bad_input("{}, but {} is not {}", need, a, b);
+  if (relation == Relation::kAtMost && a > b) throw bad_input("{}, but {} is more than {}", need, a, b);
+}
+
+Dim Graph::add_symbol(std::string name) {
+  symbols.push_back(std::move(name));
+  return Dim::symbol(static_cast<int>(symbols.size()) - 1);
+}
+
+Value Graph::define(TensorType type, int position) {
+  values_.push_back({std::move(type), position});
+  return {value_count() - 1};
+}
+
+Value Graph::add_input(std::string name, TensorType type) {
+  inputs_.push_back({std::move(name), define(std::move(type), -1)});
+  return inputs_.back().value;
+}
+
+Value Graph::add(Op op, std::vector<Value> inputs, Sources sources) {
+  std::vector<TensorType> results = infer_types(op, types(inputs));
+  const DType dtype = results.front().dtype;
+  Node node{std::move(op), std::move(inputs), {}, std::move(sources), {dtype, dtype, compute_type(dtype)}};
+  for (TensorType& result : results)
+    node.outputs.push_back(define(std::move(result), static_cast<int>(nodes_.size())));
+  return nodes_.emplace_back(std::move(node)).output();
+}
+
+void Graph::require(Guard guard) {
+  if (guard.left.is_constant() && guard.right.is_constant()) return guard.check({});
+  if (guard.relation == Guard::Relation::kEqual ? guard.left == guard.right
+                                                : known_at_most(guard.left, guard.right))
+    return;
+  const auto says_the_same = [&](const Guard& other) {
+    return other.relation == guard.relation && other.left == guard.left && other.right == guard.right;
+  };
+  if (std::ranges::none_of(guards_, says_the_same)) guards_.push_back(std::move(guard));
+}
+
+std::vector<TensorType> Graph::types(std::span<const Value> values) const {
+  std::vector<TensorType> result;
+  for (const Value value : values) result.push_back(type(value));
+  return result;
+}
+
+const Tensor* Graph::constant(Value value) const {
+  const Node* node = producer(value);
+  const Constant* op = node == nullptr ? nullptr : node->as<Constant>();
+  return op == nullptr ? nullptr : &op->value;
+}
+
+void Graph::add_sources(Value value, const Sources& sources) {
+  if (position(value) >= 0) nodes_[position(value)].sources = merge(producer(value)->sources, sources);
+}
+
+std::string Graph::describe(const Sources& sources) const {
+  std::vector<std::string> names;
+  for (const int source : sources) names.push_back(fmt::format("'{}'", layers.at(source).name));
+  return names.empty() ? "a copy" : fmt::format("{}", fmt::join(names, " + "));
+}
+
+Graph Graph::empty_copy() const {
+  Graph copy;
+  copy.symbols = symbols;
+  copy.layers = layers;
+  copy.guards_ = guards_;
+  return copy;
+}
+
+std::vector<std::vector<int>> find_users(const Graph& graph) {
+  std::vector<std::vector<int>> users(graph.value_count());
+  for (int position = 0; position < std::ssize(graph.nodes()); ++position) {
+    for (const Value input : graph.nodes()[position].inputs) users[input.number].push_back(position);
+  }
+  return users;
+}
+
+void verify(const Graph& graph) {
+  std::set<std::string> names;
+  for (const Port& input : graph.inputs()) {
+    if (!names.insert(input.name).second) throw bad_input("two inputs are named '{}'", input.name);
+  }
+  for (int symbol = 0; symbol < std::ssize(graph.symbols); ++symbol) {
+    const auto binds = [&](const Port& input) {
+      return std::ranges::count(graph.shape(input.value), Dim::symbol(symbol)) > 0;
+    };
+    if (std::ranges::none_of(graph.inputs(), binds)) {
+      throw bad_input("no input gives the size '{}'", graph.symbols[symbol]);
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    const auto is_layer = [&](int source) { return source >= 0 && source < std::ssize(graph.layers); };
+    if (!std::ranges::is_sorted(node.sources) || !std::ranges::all_of(node.sources, is_layer)) {
+      throw bad_input("a {} node comes from layers that the graph does not have", op_name(node.op));
+    }
+  }
+  if (graph.outputs().empty()) throw bad_input("the graph has no output");
+  for (const Port& output : graph.outputs()) {
+    if (output.value.number < 0 || output.value.number >= graph.value_count()) {
+      throw bad_input("nothing defines the output '{}'", output.name);
+    }
+  }
+}
+
+}  // namespace tenon::ir

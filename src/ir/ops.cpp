@@ -1,0 +1,265 @@
+// The typing rules of the ops.
+
+#include "ir/ops.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace tenon::ir {
+namespace {
+
+using Operands = std::span<const TensorType>;
+
+class TypeRules {
+ public:
+  TypeRules(std::string_view op, Operands operands) : op_(op), operands_(operands) {}
+
+  TensorType operator()(const Constant& op) const {
+    expect_operands(0);
+    return op.value.type();
+  }
+
+  TensorType operator()(const Sizes& op) const {
+    expect_operands(0);
+    require(product(op.shape) == std::ssize(op.values), "one value for each element");
+    return {DType::kInt64, to_shape(op.shape)};
+  }
+
+  TensorType operator()(const Iota& op) const {
+    expect_operands(0);
+    return {DType::kInt64, {op.length}};
+  }
+
+  TensorType operator()(const Elementwise& op) const {
+    expect_operands(arity(op.op));
+    const bool selects = op.op == ScalarOp::kSelect;
+    require(!selects || x().dtype == DType::kBool, "a bool condition");
+    const DType dtype = common_dtype(operands_.subspan(selects ? 1 : 0));
+    require(accepts(op.op, dtype), fmt::format("a type that {} is defined on", op.op));
+    Shape shape = x().shape;
+    for (const TensorType& operand : operands_) {
+      require(operand.rank() == x().rank(), "operands of one rank");
+      for (int axis = 0; axis < operand.rank(); ++axis) {
+        if (shape[axis] == 1) shape[axis] = operand.shape[axis];
+        require(operand.shape[axis] == 1 || operand.shape[axis] == shape[axis], "sizes that are equal or 1");
+      }
+    }
+    return {result_type(op.op, dtype), shape};
+  }
+
+  TensorType operator()(const Cast& op) const {
+    expect_operands(1);
+    return {op.to, x().shape};
+  }
+
+  TensorType operator()(const Reshape& op) const {
+    expect_operands(1);
+    const Dim change = product(op.shape) - product(x().shape);
+    if (change.is_constant() && change != 0)
+      fail(fmt::format("as many elements as {} has", bracketed(op.shape)));
+    return {x().dtype, op.shape};
+  }
+
+  TensorType operator()(const Transpose& op) const {
+    expect_operands(1);
+    Extents axes(x().rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    if (!std::ranges::is_permutation(op.permutation, axes)) {
+      fail(fmt::format("a permutation of its operand's axes, not {}", bracketed(op.permutation)));
+    }
+    Shape shape;
+    for (const int64_t axis : op.permutation) shape.push_back(x().shape[axis]);
+    return {x().dtype, shape};
+  }
+
+  TensorType operator()(const Broadcast& op) const {
+    expect_operands(1);
+    const auto fits = [](const Dim& from, const Dim& to) { return from == 1 || from == to; };
+    if (!std::ranges::equal(x().shape, op.shape, fits))
+      fail(fmt::format("sizes of 1 or as in {}", bracketed(op.shape)));
+    return {x().dtype, op.shape};
+  }
+
+  TensorType operator()(const Slice& op) const {
+    expect_operands(1);
+    require(all_have_size(x().rank(), op.starts, op.steps, op.shape), "a start, step and size for each axis");
+    for (int axis = 0; axis < x().rank(); ++axis) {
+      if (!known_below(0, op.shape[axis])) continue;
+      for (const Dim& end : {op.starts[axis], op.starts[axis] + (op.shape[axis] - 1) * op.steps[axis]}) {
+        require(!known_below(end, 0) && !known_at_most(x().shape[axis], end), "a range inside its operand");
+      }
+    }
+    return {x().dtype, op.shape};
+  }
+
+  TensorType operator()(const Concat& op) const {
+    require(!operands_.empty(), "an operand");
+    expect_axis(op.axis);
+    TensorType result{common_dtype(operands_), x().shape};
+    for (const TensorType& operand : operands_.subspan(1)) {
+      require(operand.rank() == result.rank(), "operands of one rank");
+      result.shape[op.axis] += operand.shape[op.axis];
+      for (int axis = 0; axis < result.rank(); ++axis) {
+        require(axis == op.axis || operand.shape[axis] == result.shape[axis],
+                "equal sizes on its other axes");
+      }
+    }
+    return result;
+  }
+
+  TensorType operator()(const Pad& op) const {
+    expect_operands(2);
+    require(operands_[1].rank() == 0, "a scalar to fill with");
+    require(all_have_size(x().rank(), op.before, op.after), "two amounts for each axis");
+    TensorType result{common_dtype(operands_), x().shape};
+    for (int axis = 0; axis < result.rank(); ++axis) result.shape[axis] += op.before[axis] + op.after[axis];
+    return result;
+  }
+
+  TensorType operator()(const Gather& op) const {
+    expect_operands(2);
+    expect_axis(op.axis);
+    const TensorType& indices = operands_[1];
+    require(indices.dtype == DType::kInt32 || indices.dtype == DType::kInt64, "int32 or int64 indices");
+    Shape shape = x().shape;
+    shape.insert(shape.erase(shape.begin() + op.axis), indices.shape.begin(), indices.shape.end());
+    return {x().dtype, shape};
+  }
+
+  TensorType operator()(const Reduce& op) const {
+    expect_operands(1);
+    require(x().dtype != DType::kBool, "numbers");
+    require(std::ranges::adjacent_find(op.axes, std::greater_equal<>()) == op.axes.end(), "ascending axes");
+    TensorType result = x();
+    for (const int64_t axis : op.axes) {
+      expect_axis(axis);
+      result.shape[axis] = 1;
+    }
+    return result;
+  }
+
+  TensorType operator()(const Softmax& op) const {
+    expect_operands(1);
+    expect_axis(op.axis);
+    require(is_float(x().dtype), "floats");
+    return x();
+  }
+
+  TensorType operator()(const Conv& op) const {
+    expect_operands(2);
+    require(is_float(common_dtype(operands_)), "floats");
+    TensorType result = slide(op.window);
+    const Shape& weights = operands_[1].shape;
+    require(weights.size() == x().shape.size() && is_static(weights),
+            "weights of its input's rank and a fixed shape");
+    if (!std::equal(op.window.kernel.begin(), op.window.kernel.end(), weights.begin() + 2)) {
+      fail(fmt::format("weights for a kernel of {}", bracketed(op.window.kernel)));
+    }
+    require(op.groups > 0 && weights[0].is_multiple_of(op.groups),
+            "output channels that divide into its groups");
+    if (x().shape[1] != weights[1] * op.groups)
+      fail(fmt::format("{} input channels", weights[1] * op.groups));
+    result.shape[1] = weights[0];
+    return result;
+  }
+
+  TensorType operator()(const Pool& op) const {
+    expect_operands(1);
+    require(op.kind == PoolKind::kMax ? x().dtype != DType::kBool : is_float(x().dtype),
+            "a type that it can pool");
+    return slide(op.window);
+  }
+
+  TensorType operator()(const MatMul& /*op*/) const {
+    expect_operands(2);
+    const Shape& a = x().shape;
+    const Shape& b = operands_[1].shape;
+    require(common_dtype(operands_) != DType::kBool, "numbers");
+    require(a.size() >= 2 && b.size() >= 2, "matrices");
+    require(b.size() == 2 || std::equal(a.begin(), a.end() - 2, b.begin(), b.end() - 2), "equal batch sizes");
+    require(a.back() == b[b.size() - 2], "as many columns on the left as rows on the right");
+    TensorType result = x();
+    result.shape.back() = b.back();
+    return result;
+  }
+
+  void require(bool holds, std::string_view need) const {
+    if (!holds) fail(need);
+  }
+
+ private:
+  const TensorType& x() const { return operands_.front(); }
+
+  [[noreturn]] void fail(std::string_view need) const {
+    throw bad_input("{} needs {}, but was given ({})", op_, need, fmt::join(operands_, ", "));
+  }
+
+  void expect_operands(int count) const {
+    if (std::ssize(operands_) != count) fail(fmt::format("{} operands", count));
+  }
+
+  void expect_axis(int64_t axis) const {
+    if (axis < 0 || axis >= x().rank()) fail(fmt::format("an operand with an axis {}", axis));
+  }
+
+  static bool all_have_size(int size, const auto&... lists) { return ((std::ssize(lists) == size) && ...); }
+
+  DType common_dtype(Operands operands) const {
+    for (const TensorType& operand : operands)
+      require(operand.dtype == operands[0].dtype, "operands of one type");
+    return operands[0].dtype;
+  }
+
+  TensorType slide(const Window& window) const {
+    require(x().rank() >= 3, "an input with batch, channel and spatial axes");
+    require(all_have_size(x().rank() - 2, window.kernel, window.strides, window.dilations, window.pads_before,
+                          window.pads_after, window.output),
+            "a kernel size, stride, dilation and two pads for each spatial axis");
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      require(std::min({window.kernel[axis], window.strides[axis], window.dilations[axis]}) > 0,
+              "positive kernel sizes, strides and dilations");
+    }
+    TensorType result = x();
+    std::ranges::copy(window.output, result.shape.begin() + 2);
+    return result;
+  }
+
+  std::string_view op_;
+  Operands operands_;
+};
+
+template <class T>
+void bind_symbols(T& member, std::span<const Dim> values) {
+  if constexpr (std::is_same_v<T, Dim>) {
+    member = member.with_symbols(values);
+  } else if constexpr (std::is_same_v<T, Shape>) {
+    for (Dim& size : member) bind_symbols(size, values);
+  } else if constexpr (HasFields<T>) {
+    for_each_field(member, [&](std::string_view, auto& field) { bind_symbols(field, values); });
+  }
+}
+
+}  // namespace
+
+std::vector<TensorType> infer_types(const Op& op, Operands operands) {
+  const TypeRules rules(op_name(op), operands);
+  TensorType result = std::visit(rules, op);
+  for (const Dim& size : result.shape) rules.require(!known_below(size, 0), "a result with no negative size");
+  return {std::move(result)};
+}
+
+Dim multiply_adds(const Op& op, Operands operands) {
+  const bool convolves = std::holds_alternative<Conv>(op);
+  if (!convolves && !std::holds_alternative<MatMul>(op)) return 0;
+  const Dim depth = convolves ? product(std::span(operands[1].shape).subspan(1)) : operands[0].shape.back();
+  return product(infer_types(op, operands)[0].shape) * depth;
+}
+
+Op with_symbols(Op op, std::span<const Dim> values) {
+  std::visit([&](auto& alternative) { bind_symbols(alternative, values); }, op);
+  return op;
+}
+
+}  // namespace tenon::ir

@@ -1,0 +1,192 @@
+#pragma once
+
+// The operations of the IR. Axes are never negative, and nothing broadcasts unless it says so. Engine files
+// store kName and the names in TENON_FIELDS, so those never change.
+
+#include <array>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/fields.h"
+#include "ir/scalar_op.h"
+#include "ir/shape.h"
+#include "ir/tensor.h"
+
+namespace tenon::ir {
+
+// () -> value. `name` is the source model's name for a weight, or empty.
+struct Constant {
+  static constexpr std::string_view kName = "constant";
+  Tensor value;
+  std::string name;
+  TENON_FIELDS(value, name)
+};
+
+// () -> a small int64 tensor whose elements are formulas in the symbols: what is left of a shape chain.
+struct Sizes {
+  static constexpr std::string_view kName = "sizes";
+  Extents shape;
+  std::vector<Dim> values;
+  TENON_FIELDS(shape, values)
+};
+
+// () -> the int64 vector 0, 1, ..., length - 1.
+struct Iota {
+  static constexpr std::string_view kName = "iota";
+  Dim length;
+  TENON_FIELDS(length)
+};
+
+// (x...) -> y. All have one rank; on each axis an operand has the result's size, or the constant size 1.
+struct Elementwise {
+  static constexpr std::string_view kName = "elementwise";
+  ScalarOp op = ScalarOp::kAdd;
+  TENON_FIELDS(op)
+};
+
+// (x) -> y, by ir::convert.
+struct Cast {
+  static constexpr std::string_view kName = "cast";
+  DType to = DType::kFp32;
+  TENON_FIELDS(to)
+};
+
+// (x) -> the same elements in the same row-major order.
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+  Shape shape;
+  TENON_FIELDS(shape)
+};
+
+// (x) -> y, whose axis i is x's axis permutation[i].
+struct Transpose {
+  static constexpr std::string_view kName = "transpose";
+  Extents permutation;
+  TENON_FIELDS(permutation)
+};
+
+// (x) -> y of the same rank, repeating x along the axes where its size is the constant 1.
+struct Broadcast {
+  static constexpr std::string_view kName = "broadcast";
+  Shape shape;
+  TENON_FIELDS(shape)
+};
+
+// (x) -> y of `shape`, where y[i] = x[starts + i * steps]. Steps may be negative. Every element lies in x.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  Shape starts;
+  Extents steps;
+  Shape shape;
+  TENON_FIELDS(starts, steps, shape)
+};
+
+// (x...) -> y. The operands have equal sizes on all other axes.
+struct Concat {
+  static constexpr std::string_view kName = "concat";
+  int64_t axis = 0;
+  TENON_FIELDS(axis)
+};
+
+// (x, fill) -> x surrounded by the scalar `fill`. A negative amount crops.
+struct Pad {
+  static constexpr std::string_view kName = "pad";
+  Shape before, after;
+  TENON_FIELDS(before, after)
+};
+
+// (x, indices) -> x with `axis` replaced by the axes of the int32 or int64 `indices`. A negative index counts
+// from the end; one out of range is an error.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+  int64_t axis = 0;
+  TENON_FIELDS(axis)
+};
+
+enum class ReduceKind : uint8_t { kSum, kMean, kProduct, kMin, kMax };
+
+constexpr std::string_view name_of(ReduceKind kind) {
+  return std::array{"sum", "mean", "product", "min", "max"}[static_cast<int>(kind)];
+}
+
+// (x) -> y of the same rank, with size 1 on `axes`, which ascend. With no elements, min and max give the
+// type's highest and lowest value, which for floats is infinite.
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  ReduceKind kind = ReduceKind::kSum;
+  Extents axes;
+  TENON_FIELDS(kind, axes)
+};
+
+// (x) -> exp(x) / sum(exp(x)) along `axis`, or its logarithm.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+  int64_t axis = 0;
+  bool logarithm = false;
+  TENON_FIELDS(axis, logarithm)
+};
+
+// How a window slides over the spatial axes. Tap k of output position o lies at o * stride + k * dilation -
+// pad_before; a tap outside the input is padding. The output's size is given, which covers every rounding
+// mode.
+struct Window {
+  Extents kernel, strides, dilations;
+  Shape pads_before, pads_after;
+  Shape output;
+  TENON_FIELDS(kernel, strides, dilations, pads_before, pads_after, output)
+
+  int rank() const { return static_cast<int>(kernel.size()); }
+};
+
+// (x[N, C, spatial...], w[K, C / groups, kernel...]) -> y[N, K, output...]. Padding is zero. A bias is an
+// add.
+struct Conv {
+  static constexpr std::string_view kName = "conv";
+  Window window;
+  int64_t groups = 1;
+  TENON_FIELDS(window, groups)
+};
+
+enum class PoolKind : uint8_t {
+  kMax,
+  kAverage,             // Over the taps inside the input.
+  kAverageWithPadding,  // Over the taps inside the input and its pads.
+};
+
+constexpr std::string_view name_of(PoolKind kind) {
+  return std::array{"max", "average", "average_with_padding"}[static_cast<int>(kind)];
+}
+
+// (x[N, C, spatial...]) -> y[N, C, output...].
+struct Pool {
+  static constexpr std::string_view kName = "pool";
+  PoolKind kind = PoolKind::kMax;
+  Window window;
+  TENON_FIELDS(kind, window)
+};
+
+// (a[batch..., M, K], b[batch..., K, N] or b[K, N]) -> y[batch..., M, N].
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+  TENON_FIELDS()
+};
+
+using Op = std::variant<Constant, Sizes, Iota, Elementwise, Cast, Reshape, Transpose, Broadcast, Slice,
+                        Concat, Pad, Gather, Reduce, Softmax, Conv, Pool, MatMul>;
+
+inline std::string_view op_name(const Op& op) {
+  return std::visit([](const auto& alternative) { return alternative.kName; }, op);
+}
+
+// The types that `op` gives. Throws if the operands break one of its rules, and names the rule. Sizes that
+// must agree have to be the same Dim; only Reshape and Slice rely on guards instead.
+std::vector<TensorType> infer_types(const Op& op, std::span<const TensorType> operands);
+
+// Of a Conv or MatMul; otherwise zero.
+Dim multiply_adds(const Op& op, std::span<const TensorType> operands);
+
+// The same op with `values` in place of its symbols.
+Op with_symbols(Op op, std::span<const Dim> values);
+
+}  // namespace tenon::ir

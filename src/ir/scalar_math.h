@@ -1,0 +1,71 @@
+#pragma once
+
+// The meaning of each ScalarOp on the host. T is float, double, an integer type or bool, and one that the op
+// accepts. Comparisons give 0 or 1 as a T. kSelect is left to the caller, since its operands differ in type.
+
+#include <cmath>
+#include <type_traits>
+
+#include "base/error.h"
+#include "ir/scalar_op.h"
+
+namespace tenon::ir {
+
+template <std::floating_point T>
+T apply_scalar(ScalarOp op, T a, T b = 0) {
+  switch (op) {
+    case ScalarOp::kNeg: return -a;
+    case ScalarOp::kAbs: return std::abs(a);
+    case ScalarOp::kFloor: return std::floor(a);
+    case ScalarOp::kCeil: return std::ceil(a);
+    case ScalarOp::kRound: return std::nearbyint(a);
+    case ScalarOp::kSqrt: return std::sqrt(a);
+    case ScalarOp::kExp: return std::exp(a);
+    case ScalarOp::kLog: return std::log(a);
+    case ScalarOp::kSin: return std::sin(a);
+    case ScalarOp::kCos: return std::cos(a);
+    case ScalarOp::kTanh: return std::tanh(a);
+    case ScalarOp::kErf: return std::erf(a);
+    case ScalarOp::kSigmoid: return 1 / (1 + std::exp(-a));
+    case ScalarOp::kAdd: return a + b;
+    case ScalarOp::kSub: return a - b;
+    case ScalarOp::kMul: return a * b;
+    case ScalarOp::kDiv: return a / b;
+    case ScalarOp::kRem: return std::fmod(a, b);
+    case ScalarOp::kPow: return std::pow(a, b);
+    case ScalarOp::kMin: return a < b || std::isnan(a) ? a : b;
+    case ScalarOp::kMax: return a > b || std::isnan(a) ? a : b;
+    case ScalarOp::kEqual: return a == b;
+    case ScalarOp::kLess: return a < b;
+    case ScalarOp::kLessOrEqual: return a <= b;
+    default: throw check_failed("{} has no meaning on floats", op);
+  }
+}
+
+template <std::integral T>
+T apply_scalar(ScalarOp op, T a, T b = 0) {
+  // Unsigned arithmetic wraps where signed arithmetic is undefined.
+  const auto wide_a = static_cast<uint64_t>(a);
+  const auto wide_b = static_cast<uint64_t>(b);
+  const bool by_minus_one = std::is_signed_v<T> && b == static_cast<T>(-1);
+  switch (op) {
+    case ScalarOp::kNeg: return static_cast<T>(0 - wide_a);
+    case ScalarOp::kAbs: return a > 0 || !std::is_signed_v<T> ? a : static_cast<T>(0 - wide_a);
+    case ScalarOp::kNot: return !a;
+    case ScalarOp::kAdd: return static_cast<T>(wide_a + wide_b);
+    case ScalarOp::kSub: return static_cast<T>(wide_a - wide_b);
+    case ScalarOp::kMul: return static_cast<T>(uint64_t{wide_a * wide_b});
+    case ScalarOp::kDiv: return b == 0 ? T{0} : static_cast<T>(by_minus_one ? 0 - wide_a : a / b);
+    case ScalarOp::kRem: return b == 0 || by_minus_one ? T{0} : static_cast<T>(a % b);
+    case ScalarOp::kMin: return a < b ? a : b;
+    case ScalarOp::kMax: return a > b ? a : b;
+    case ScalarOp::kAnd: return a && b;
+    case ScalarOp::kOr: return a || b;
+    case ScalarOp::kEqual: return a == b;
+    case ScalarOp::kLess: return a < b;
+    case ScalarOp::kLessOrEqual: return a <= b;
+    default: throw check_failed("{} has no meaning on integers", op);
+  }
+}
+
+}  // namespace tenon::ir

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/region.h"
+
+namespace tenon::ir {
+
+// The alignment, in bytes, of the rows that a Conv or MatMul reads, and of every buffer.
+inline constexpr int kRowAlignment = 16;
+
+// A tensor in memory, relative to an address that is given at launch.
+struct View {
+  DType dtype = DType::kFp32;
+  Shape shape;
+  Shape strides;                  // In elements, and never negative.
+  int alignment = kRowAlignment;  // Of the address, in bytes: a power of two up to kRowAlignment.
+  bool is_constant = false;
+  TENON_FIELDS(dtype, shape, strides, alignment, is_constant)
+
+  // The bytes from its first element to the end of its last.
+  int64_t span_bytes(const Bindings& bindings) const;
+};
+
+// A convolution with so few input channels that padding them to a vector would waste most of the work.
+inline constexpr int kMaxStemChannels = 4;
+
+using Anchor = std::variant<Conv, MatMul, Pool>;
+
+// The work of one step, as a back end sees it: a region, or an anchor with a region as its epilogue.
+//
+// An anchor reads operands[0] and, but for Pool, operands[1]. Its epilogue has no row, and two loops: over
+// (N * output positions, channels) for Conv and Pool, and over (batch * M, N) for MatMul.
+//
+// What lowering promises of an anchor's operands, where a "row" is contiguous, starts at kRowAlignment, and
+// lies one constant pitch after the last (the gap may hold anything):
+//   Conv input     rows of channels, one for each pixel in order; a stem's may have any strides and float
+//   type,
+//                  and is rounded to precision.operands as it is read
+//   Conv weights   rows of input channels, by output channel and then tap; if grouped, rows of output
+//                  channels, by input channel and then tap
+//   MatMul         rows along K, on both sides
+//   Pool input     as a Conv input
+// Conv and MatMul operands have the type precision.operands. The output and an epilogue's operands may have
+// any strides. No input overlaps the output, and nothing but the output's own elements may be written.
+struct Task {
+  std::optional<Anchor> anchor;
+  NodePrecision precision;
+  Region region;
+  std::vector<View> operands;  // The inputs, then the output.
+  bool wide_indices = false;   // Whether an offset or a count may need more than 31 bits.
+  TENON_FIELDS(anchor, precision, region, operands, wide_indices)
+
+  const View& output() const { return operands.back(); }
+
+  template <class T>
+  const T* anchor_as() const {
+    return anchor ? std::get_if<T>(&*anchor) : nullptr;
+  }
+
+  bool is_stem() const;
+  // Whether it has a Lookup, which can fail.
+  bool checks_indices() const;
+  Dim multiply_adds() const;
+};
+
+// The whole task as one region, with the anchor spelled out as an Accumulate: the plain tier of any back end.
+Region as_loop_nest(const Task& task);
+
+}  // namespace tenon::ir

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "ir/graph.h"
+
+namespace tenon::runtime {
+
+// Where an operand starts.
+struct Location {
+  enum class Space : uint8_t { kInput, kOutput, kConstant, kArena };
+
+  Space space = Space::kArena;
+  int buffer = 0;  // In the plan's list for that space.
+  ir::Dim offset;  // In bytes.
+  TENON_FIELDS(space, buffer, offset)
+};
+
+struct Step {
+  ir::Sources sources;
+  std::string tactic;
+  Tier tier = Tier::kPlain;
+  std::string precision;  // "fp16", "tf32", "int64", ...
+  ir::Dim multiply_adds;
+  ir::Dim elements;             // Of its output. With none, the step is skipped.
+  bool checks_indices = false;  // Whether it can set the fault word.
+  backends::Kernel kernel;
+  // The last is written. Steps that write one buffer write different elements of it, though those may
+  // interleave, and a step reads only what earlier steps wrote.
+  std::vector<Location> operands;
+  TENON_FIELDS(sources, tactic, tier, precision, multiply_adds, elements, checks_indices, kernel, operands)
+};
+
+// An input or output: dense, row-major, and at ir::kRowAlignment when a step sees it.
+struct PlanPort {
+  std::string name;
+  ir::TensorType type;
+  TENON_FIELDS(name, type)
+};
+
+// A dynamic size. Each is the size of at least one input axis.
+struct Symbol {
+  std::string name;
+  int64_t min = 0;
+  int64_t typical = 1;  // What the plan was tuned for.
+  std::optional<int64_t> max;
+  TENON_FIELDS(name, min, typical, max)
+};
+
+// A model compiled for one target, for all shapes. Running the steps in order gives the outputs.
+struct Plan {
+  std::vector<Symbol> symbols;
+  std::vector<ir::Guard> guards;
+  std::vector<PlanPort> inputs, outputs;
+  std::vector<ir::SourceLayer> layers;
+  std::vector<Bytes> constants;
+  std::vector<ir::Dim> arena_buffers;  // Their sizes in bytes. Each shape gives them offsets of its own.
+  std::vector<Step> steps;
+  bool runs_branches_side_by_side = true;  // If not, each step follows the one before it.
+  TENON_FIELDS(symbols, guards, inputs, outputs, layers, constants, arena_buffers, steps,
+               runs_branches_side_by_side)
+
+  ir::Bindings typical_bindings() const;
+};
+
+// The symbols' values for inputs of these shapes, in the plan's order. Throws, naming the input, if a rank or
+// size is wrong or out of range, or a guard fails.
+ir::Bindings bind_shapes(const Plan& plan, std::span<const ir::Extents> input_shapes);
+
+}  // namespace tenon::runtime

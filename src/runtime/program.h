@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/backend.h"
+#include "runtime/plan.h"
+#include "runtime/schedule.h"
+
+namespace tenon::runtime {
+
+// The memory of one run.
+struct Frame {
+  std::vector<backends::Address> inputs, outputs;
+  backends::Address arena = nullptr;
+  backends::Address fault = nullptr;  // A uint32: zero, or 1 + the step whose index was out of range.
+};
+
+// A plan on a device: its kernels loaded and its constants uploaded. It never changes, and threads share it.
+class Program {
+ public:
+  Program(Plan plan, std::shared_ptr<backends::Device> device);
+
+  const Plan& plan() const { return plan_; }
+  backends::Device& device() const { return *device_; }
+
+  backends::Address address_of(const Location& location, const Schedule& schedule, const Frame& frame,
+                               const ir::Bindings& bindings) const;
+
+  // One for each entry of the schedule.
+  std::vector<backends::Call> calls(const Schedule& schedule, const Frame& frame,
+                                    const ir::Bindings& bindings) const;
+
+ private:
+  Plan plan_;
+  std::shared_ptr<backends::Device> device_;
+  backends::Buffer constant_memory_;
+  std::vector<backends::Address> constants_;
+  std::vector<std::unique_ptr<backends::Executable>> executables_;
+};
+
+// A program at one shape, with memory of its own for inputs, outputs and arena: for tuning, verifying and
+// timing. The program and the stream must outlive it.
+class Workspace {
+ public:
+  Workspace(const Program& program, ir::Bindings bindings, backends::Stream& stream);
+
+  const ir::Bindings& bindings() const { return bindings_; }
+  const Schedule& schedule() const { return schedule_; }
+  const std::vector<backends::Call>& calls() const { return calls_; }
+
+  void upload_inputs(std::span<const ir::Tensor> inputs);
+  // Waits. Throws, naming the layer, if an index was out of range.
+  std::vector<ir::Tensor> download_outputs();
+  // Fills the arena and the outputs with 0xff bytes, which are NaN in every floating-point type.
+  void poison();
+
+ private:
+  const Program& program_;
+  ir::Bindings bindings_;
+  backends::Stream& stream_;
+  Schedule schedule_;
+  std::vector<backends::Buffer> memory_;
+  Frame frame_;
+  std::vector<backends::Call> calls_;
+};
+
+}  // namespace tenon::runtime

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/plan.h"
+
+namespace tenon::runtime {
+
+// A plan at one shape: where its buffers lie in the arena, and which steps must wait for which.
+struct Schedule {
+  std::vector<int64_t> offsets;  // By arena buffer.
+  int64_t arena_bytes = 0;
+  int64_t live_bytes = 0;  // The largest set of buffers alive at once.
+
+  struct Entry {
+    int step = 0;
+    std::vector<int> after;  // Earlier entries, with none that another implies.
+  };
+  std::vector<Entry> entries;  // The steps that are not empty, in order.
+};
+
+Schedule make_schedule(const Plan& plan, const ir::Bindings& bindings);
+
+// Throws unless every two steps that could race, through data or through reused memory, are ordered.
+void verify(const Schedule& schedule, const Plan& plan, const ir::Bindings& bindings);
+
+}  // namespace tenon::runtime

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+# tenon_tests(FOLDER library...) makes bin/FOLDER_tests from the sources in tests/FOLDER.
+function(tenon_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  # Tests spend their time in the libraries; optimising their own code would only slow the build.
+  target_compile_options(${folder}_tests PRIVATE -O0)
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND ${folder}_tests)
+endfunction()
+
+tenon_tests(base tenon_base)
+tenon_tests(ir tenon_ir)
