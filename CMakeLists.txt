@@ -29,6 +29,7 @@ include(Layers)
 
 add_subdirectory(src/base)
 add_subdirectory(src/ir)
+add_subdirectory(src/reference)
 add_subdirectory(src/backends)
 
 if(TENON_TESTS)
