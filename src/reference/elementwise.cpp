@@ -8,7 +8,7 @@ namespace {
 constexpr int64_t kChunk = 4096;
 
 template <class Wide>
-std::vector<Wide> apply(ir::ScalarOp op, const std::vector<std::vector<Wide>>& operands) {
+std::vector<Wide> apply_to_all(ir::ScalarOp op, const std::vector<std::vector<Wide>>& operands) {
   const std::vector<Wide>& first = operands.front();
   const std::vector<Wide>& last = operands.back();
   std::vector<Wide> values(first.size());
@@ -34,7 +34,7 @@ ir::Tensor compute(const ir::Elementwise& op, const Call& call) {
       const int64_t count = std::min(kChunk, size - first);
       std::vector<std::vector<Wide>> values;
       for (const ir::Tensor& operand : operands) values.push_back(widen<Wide>(operand, first, count));
-      result.store(first, apply(op.op, values).data(), count);
+      result.store(first, apply_to_all(op.op, values).data(), count);
     });
   });
   return std::move(result).finish();
