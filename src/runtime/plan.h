@@ -39,6 +39,8 @@ struct PlanPort {
   std::string name;
   ir::TensorType type;
   TENON_FIELDS(name, type)
+
+  int64_t bytes(const ir::Bindings& bindings) const;
 };
 
 // A dynamic size. Each is the size of at least one input axis.
@@ -64,6 +66,7 @@ struct Plan {
                runs_branches_side_by_side)
 
   ir::Bindings typical_bindings() const;
+  std::vector<std::string> symbol_names() const;
 };
 
 // The symbols' values for inputs of these shapes, in the plan's order. Throws, naming the input, if a rank or

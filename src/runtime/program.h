@@ -31,13 +31,21 @@ class Program {
   std::vector<backends::Call> calls(const Schedule& schedule, const Frame& frame,
                                     const ir::Bindings& bindings) const;
 
+  // Waits for the stream. If an index was out of range, clears the fault word and throws, naming the layer.
+  void check_fault(backends::Stream& stream, backends::Address fault) const;
+
  private:
+  void place_constants();
+
   Plan plan_;
   std::shared_ptr<backends::Device> device_;
   backends::Buffer constant_memory_;
   std::vector<backends::Address> constants_;
   std::vector<std::unique_ptr<backends::Executable>> executables_;
 };
+
+// A cleared fault word.
+backends::Buffer allocate_fault_word(backends::Device& device, backends::Stream& stream);
 
 // A program at one shape, with memory of its own for inputs, outputs and arena: for tuning, verifying and
 // timing. The program and the stream must outlive it.
@@ -48,6 +56,7 @@ class Workspace {
   const ir::Bindings& bindings() const { return bindings_; }
   const Schedule& schedule() const { return schedule_; }
   const std::vector<backends::Call>& calls() const { return calls_; }
+  const Frame& frame() const { return frame_; }
 
   void upload_inputs(std::span<const ir::Tensor> inputs);
   // Waits. Throws, naming the layer, if an index was out of range.

@@ -6,11 +6,14 @@
 
 namespace tenon::runtime {
 
+// Of each arena buffer and each uploaded constant, in bytes.
+inline constexpr int64_t kBufferAlignment = 256;
+
 // A plan at one shape: where its buffers lie in the arena, and which steps must wait for which.
 struct Schedule {
   std::vector<int64_t> offsets;  // By arena buffer.
   int64_t arena_bytes = 0;
-  int64_t live_bytes = 0;  // The largest set of buffers alive at once.
+  int64_t live_bytes = 0;  // The largest set of buffers alive at once, each rounded up to its alignment.
 
   struct Entry {
     int step = 0;
