@@ -32,6 +32,7 @@ add_subdirectory(src/ir)
 add_subdirectory(src/reference)
 add_subdirectory(src/backends)
 add_subdirectory(src/runtime)
+add_subdirectory(src/lowering)
 
 if(TENON_TESTS)
   enable_testing()

@@ -33,6 +33,8 @@ decltype(auto) with_element_type(DType type, Body&& body) {
   return body(bool{});
 }
 
+inline constexpr float kLargestFp16 = 65504;
+
 // The type in which arithmetic on `type` is done.
 constexpr DType compute_type(DType type) {
   return type == DType::kFp16 || type == DType::kBf16 ? DType::kFp32 : type;

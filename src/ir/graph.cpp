@@ -13,11 +13,15 @@ Sources merge(const Sources& a, const Sources& b) {
   return merged;
 }
 
+bool Guard::holds(const Bindings& bindings) const {
+  const int64_t excess = left.evaluate(bindings) - right.evaluate(bindings);
+  return relation == Relation::kEqual ? excess == 0 : excess <= 0;
+}
+
 void Guard::check(const Bindings& bindings) const {
-  const int64_t a = left.evaluate(bindings);
-  const int64_t b = right.evaluate(bindings);
-  if (relation == Relation::kEqual && a != b) throw bad_input("{}, but {} is not {}", need, a, b);
-  if (relation == Relation::kAtMost && a > b) throw bad_input("{}, but {} is more than {}", need, a, b);
+  if (holds(bindings)) return;
+  throw bad_input("{}, but {} is {} {}", need, left.evaluate(bindings),
+                  relation == Relation::kEqual ? "not" : "more than", right.evaluate(bindings));
 }
 
 Dim Graph::add_symbol(std::string name) {

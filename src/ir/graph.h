@@ -62,6 +62,7 @@ struct Guard {
   std::string need;  // Such as "node 'add_3' needs operands of one height".
   TENON_FIELDS(relation, left, right, need)
 
+  bool holds(const Bindings& bindings) const;
   // Throws with `need` and both values.
   void check(const Bindings& bindings) const;
 };

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace tenon::lowering {
+
+// Conv, MatMul and Pool: they read their operands from memory, and anchor a task.
+bool is_heavy(const ir::Node& node);
+
+// Reshape, Transpose and Slice: what may turn out to be a view of memory that exists already.
+bool is_rearrangement(const ir::Node& node);
+
+// Which values go to memory. Every other value is computed where it is used, so each stored value defines one
+// task: the nodes between it and the stored values before it. All vectors are by value number.
+struct Fusion {
+  std::vector<bool> is_stored;
+  // The heavy op, Reduce or Softmax that a stored value's task is built around, if any.
+  std::vector<const ir::Node*> core;
+  // A Concat that needs no task, because its operands are stored into their places in it.
+  std::vector<bool> is_assembled;
+};
+
+enum class Fusing { kAll, kNothing };
+
+Fusion fuse(const ir::Graph& graph, Fusing fusing);
+
+}  // namespace tenon::lowering

@@ -1,0 +1,113 @@
+#include "lowering/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tenon::lowering {
+namespace {
+
+AxisOrder with_innermost(int rank, int axis) {
+  AxisOrder order = row_major(rank);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  return order;
+}
+
+AxisOrder channels_last(int rank) { return with_innermost(rank, 1); }
+
+ir::View pitched_view(DType dtype, const ir::Shape& shape, const AxisOrder& order, const ir::Dim& pitch) {
+  ir::View view{dtype, shape, ir::Shape(shape.size(), 1)};
+  ir::Dim stride = pitch;
+  for (int level = static_cast<int>(order.size()) - 2; level >= 0; --level) {
+    view.strides[order[level]] = stride;
+    stride *= shape[order[level]];
+  }
+  return view;
+}
+
+int64_t row_multiple(DType dtype) { return ir::kRowAlignment / size_of(dtype); }
+
+AxisOrder natural_order(const ir::Graph& graph, const ir::Node& node, const std::vector<AxisOrder>& orders) {
+  const int rank = graph.type(node.output()).rank();
+  if (node.as<ir::Conv>() != nullptr || node.as<ir::Pool>() != nullptr) return channels_last(rank);
+  if (node.as<ir::MatMul>() != nullptr || node.as<ir::Reshape>() != nullptr) return row_major(rank);
+  if (const auto* transpose = node.as<ir::Transpose>()) {
+    AxisOrder order = orders[node.inputs[0].number];
+    for (int& axis : order)
+      axis =
+          static_cast<int>(std::ranges::find(transpose->permutation, axis) - transpose->permutation.begin());
+    return order;
+  }
+  for (const ir::Value input : node.inputs) {
+    const AxisOrder& order = orders[input.number];
+    if (std::ssize(order) == rank && order != row_major(rank)) return order;
+  }
+  return row_major(rank);
+}
+
+}  // namespace
+
+AxisOrder row_major(int rank) {
+  AxisOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+AxisOrder order_of(const ir::View& view) {
+  // The order only affects speed, so any large size can stand in for a symbol.
+  const auto stride = [&](int axis) {
+    return view.strides[axis].substitute([](const ir::Atom&) { return ir::Dim(64); }).constant();
+  };
+  AxisOrder order = row_major(static_cast<int>(view.shape.size()));
+  std::ranges::stable_sort(order, std::greater<>(), stride);
+  return order;
+}
+
+std::optional<Demand> demand_on(const ir::Graph& graph, const ir::Node& heavy, int operand) {
+  const int rank = graph.type(heavy.inputs[operand]).rank();
+  const DType dtype = heavy.precision.operands;
+  if (heavy.as<ir::MatMul>() != nullptr) return Demand{with_innermost(rank, rank - 1 - operand), dtype};
+  const auto* conv = heavy.as<ir::Conv>();
+  if (conv == nullptr) return Demand{channels_last(rank)};
+  if (operand == 1) return Demand{with_innermost(rank, conv->groups == 1 ? 1 : 0), dtype};
+  if (conv->groups == 1 && known_at_most(graph.shape(heavy.inputs[0])[1], ir::kMaxStemChannels))
+    return std::nullopt;
+  return Demand{channels_last(rank), dtype};
+}
+
+std::vector<AxisOrder> natural_orders(const ir::Graph& graph) {
+  std::vector<AxisOrder> orders(graph.value_count());
+  for (const ir::Port& input : graph.inputs())
+    orders[input.value.number] = row_major(graph.type(input.value).rank());
+  for (const ir::Node& node : graph.nodes())
+    orders[node.output().number] = natural_order(graph, node, orders);
+  return orders;
+}
+
+ir::View dense_view(DType dtype, const ir::Shape& shape, const AxisOrder& order) {
+  return pitched_view(dtype, shape, order, order.empty() ? 1 : shape[order.back()]);
+}
+
+ir::View padded_view(DType dtype, const ir::Shape& shape, const AxisOrder& order) {
+  return pitched_view(dtype, shape, order, round_up(shape[order.back()], row_multiple(dtype)));
+}
+
+ir::Dim buffer_bytes(const ir::View& view, const AxisOrder& order) {
+  return (order.empty() ? 1 : view.shape[order.front()] * view.strides[order.front()]) * size_of(view.dtype);
+}
+
+std::optional<ir::View> conformed(const ir::View& view, const Demand& demand) {
+  if (view.alignment < ir::kRowAlignment || view.dtype != demand.dtype.value_or(view.dtype))
+    return std::nullopt;
+  ir::Dim pitch = round_up(view.shape[demand.order.back()], row_multiple(view.dtype));
+  for (const int axis : std::span(demand.order).first(demand.order.size() - 1)) {
+    if (view.shape[axis] != 1) pitch = view.strides[axis];
+  }
+  if (!pitch.is_multiple_of(row_multiple(view.dtype))) return std::nullopt;
+  ir::View regular = pitched_view(view.dtype, view.shape, demand.order, pitch);
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] != 1 && view.strides[axis] != regular.strides[axis]) return std::nullopt;
+  }
+  return regular;
+}
+
+}  // namespace tenon::lowering

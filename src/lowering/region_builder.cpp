@@ -1,0 +1,222 @@
+#include "lowering/region_builder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "lowering/fusion.h"
+
+namespace tenon::lowering {
+namespace {
+
+using ir::Condition;
+using ir::Dim;
+using ir::ScalarOp;
+using ir::Shape;
+namespace scalar = ir::scalar;
+
+Shape broadcast_index(const Shape& operand_shape, Shape index) {
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (operand_shape[axis] == 1) index[axis] = 0;
+  }
+  return index;
+}
+
+// Pairs off the shortest runs of axes that hold equally many elements, so that an axis which a reshape leaves
+// alone keeps its index as it is.
+Shape reshape_index(std::span<const Dim> from, std::span<const Dim> to, std::span<const Dim> index) {
+  for (size_t to_count = 1; to_count < to.size(); ++to_count) {
+    for (size_t from_count = 1; from_count < from.size(); ++from_count) {
+      if (ir::product(from.first(from_count)) != ir::product(to.first(to_count))) continue;
+      Shape outer = reshape_index(from.first(from_count), to.first(to_count), index.first(to_count));
+      const Shape inner =
+          reshape_index(from.subspan(from_count), to.subspan(to_count), index.subspan(to_count));
+      outer.insert(outer.end(), inner.begin(), inner.end());
+      return outer;
+    }
+  }
+  return ir::unflatten(ir::dot(index, ir::dense_strides(to)), from);
+}
+
+Condition both(Condition a, const Condition& b) {
+  for (const ir::InRange& part : b) a = narrowed(std::move(a), part.index, part.limit);
+  return a;
+}
+
+ScalarOp folding_op(ir::ReduceKind kind) {
+  if (kind == ir::ReduceKind::kMin) return ScalarOp::kMin;
+  if (kind == ir::ReduceKind::kMax) return ScalarOp::kMax;
+  return kind == ir::ReduceKind::kProduct ? ScalarOp::kMul : ScalarOp::kAdd;
+}
+
+}  // namespace
+
+Shape operand_index(const ir::Graph& graph, const ir::Node& node, const Shape& index) {
+  const Shape& from = graph.shape(node.inputs[0]);
+  Shape source = index;
+  if (const auto* reshape = node.as<ir::Reshape>()) return reshape_index(from, reshape->shape, index);
+  if (const auto* transpose = node.as<ir::Transpose>()) {
+    for (size_t axis = 0; axis < index.size(); ++axis) source[transpose->permutation[axis]] = index[axis];
+  } else if (const auto* slice = node.as<ir::Slice>()) {
+    for (size_t axis = 0; axis < index.size(); ++axis)
+      source[axis] = slice->starts[axis] + index[axis] * slice->steps[axis];
+  } else {
+    TENON_ASSERT(node.as<ir::Broadcast>() != nullptr);
+    source = broadcast_index(from, index);
+  }
+  return source;
+}
+
+RegionBuilder::RegionBuilder(const ir::Graph& graph, ir::Region& region, Locate locate,
+                             std::vector<int> row_axes)
+    : graph_(graph),
+      region_(region),
+      locate_(std::move(locate)),
+      row_axes_(std::move(row_axes)),
+      next_variable_(static_cast<int>(region.loops.size() + region.row.size())) {}
+
+int RegionBuilder::element(ir::Value value, const Shape& index, const Condition& when) {
+  for (auto [entry, end] = computed_.equal_range(value); entry != end; ++entry) {
+    if (entry->second.index == index && entry->second.when == when) return entry->second.position;
+  }
+  const int position = compute(value, index, when);
+  computed_.emplace(value, Computed{index, when, position});
+  return position;
+}
+
+int RegionBuilder::compute(ir::Value value, const Shape& index, const Condition& when) {
+  const DType type = ir::compute_type(graph_.type(value).dtype);
+  if (const ir::Tensor* constant = graph_.constant(value); constant != nullptr && constant->size() == 1) {
+    return region_.append(type, is_float(type)
+                                    ? scalar::Literal{.real = constant->to_vector<double>()[0]}
+                                    : scalar::Literal{.integer = constant->to_vector<int64_t>()[0]});
+  }
+  if (const std::optional<Source> source = locate_(value)) {
+    return region_.append(type, scalar::Load{source->operand, ir::dot(index, source->strides), when});
+  }
+  const ir::Node& node = *graph_.producer(value);
+  sources_ = ir::merge(sources_, node.sources);
+  if (is_heavy(node)) return region_.append(type, scalar::AnchorResult{});
+  const Request request{node, index, when, type};
+  return std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { this->emit(op, request); }) {
+          return this->emit(op, request);
+        } else {
+          return element(node.inputs.at(0), operand_index(graph_, node, index), when);
+        }
+      },
+      node.op);
+}
+
+int RegionBuilder::emit(const ir::Sizes& op, const Request& request) {
+  const Dim position = ir::dot(request.index, ir::to_shape(ir::dense_strides(op.shape)));
+  if (position.is_constant() && position.constant() >= 0 && position.constant() < std::ssize(op.values)) {
+    return region_.append(request.type, scalar::Index{op.values[position.constant()]});
+  }
+  int result = region_.append(request.type, scalar::Literal{});
+  for (int64_t candidate = 0; candidate < std::ssize(op.values); ++candidate) {
+    const int size = region_.append(request.type, scalar::Index{op.values[candidate]});
+    result = select(ir::narrowed({}, position - candidate, 1), size, result);
+  }
+  return result;
+}
+
+int RegionBuilder::emit(const ir::Iota& /*op*/, const Request& request) {
+  return region_.append(request.type, scalar::Index{request.index[0]});
+}
+
+int RegionBuilder::emit(const ir::Elementwise& op, const Request& request) {
+  std::vector<int> arguments;
+  for (const ir::Value input : request.node.inputs) {
+    arguments.push_back(element(input, broadcast_index(graph_.shape(input), request.index), request.when));
+  }
+  return apply(op.op, std::move(arguments));
+}
+
+int RegionBuilder::emit(const ir::Cast& op, const Request& request) {
+  return convert(element(request.node.inputs[0], request.index, request.when), op.to);
+}
+
+int RegionBuilder::emit(const ir::Concat& op, const Request& request) {
+  std::optional<int> result;
+  Shape index = request.index;
+  for (const ir::Value input : request.node.inputs) {
+    const Dim& size = graph_.shape(input)[op.axis];
+    const bool is_never_read =
+        size == 0 || known_below(index[op.axis], 0) || known_at_most(size, index[op.axis]);
+    if (!is_never_read) {
+      const Condition inside = ir::narrowed({}, index[op.axis], size);
+      const int piece = element(input, index, both(request.when, inside));
+      result = result ? select(inside, piece, *result) : piece;
+    }
+    index[op.axis] += -size;
+  }
+  return result ? *result : region_.append(request.type, scalar::Literal{});
+}
+
+int RegionBuilder::emit(const ir::Pad& op, const Request& request) {
+  Shape index = request.index;
+  Condition inside;
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    index[axis] += -op.before[axis];
+    if (op.before[axis] == 0 && op.after[axis] == 0) continue;
+    inside = ir::narrowed(inside, index[axis], graph_.shape(request.node.inputs[0])[axis]);
+  }
+  const int kept = element(request.node.inputs[0], index, both(request.when, inside));
+  return select(inside, kept, element(request.node.inputs[1], {}));
+}
+
+int RegionBuilder::emit(const ir::Gather& op, const Request& request) {
+  const ir::Value data = request.node.inputs[0];
+  const ir::Value indices = request.node.inputs[1];
+  const auto first = request.index.begin() + op.axis;
+  const auto last = first + graph_.type(indices).rank();
+  const int wanted = convert(element(indices, Shape(first, last), request.when), DType::kInt64);
+
+  const Dim& extent = graph_.shape(data)[op.axis];
+  const int variable = next_variable_++;
+  region_.append(DType::kInt64, scalar::Lookup{wanted, variable, extent, request.when});
+  Shape index(request.index.begin(), first);
+  index.push_back(Dim::variable(variable, extent));
+  index.insert(index.end(), last, request.index.end());
+  // A failed lookup falls back on element 0, which an empty axis does not have.
+  return element(data, index, ir::narrowed(request.when, 0, extent));
+}
+
+int RegionBuilder::emit(const ir::Reduce& op, const Request& request) {
+  Shape index = request.index;
+  const Shape row = region_.row_index();
+  for (size_t level = 0; level < row_axes_.size(); ++level) index[row_axes_[level]] = row[level];
+  const int term = element(request.node.inputs[0], index);
+  const int folded = region_.append(request.type, scalar::Accumulate{folding_op(op.kind), term});
+  if (op.kind != ir::ReduceKind::kMean) return folded;
+  const int count = region_.append(DType::kInt64, scalar::Index{ir::product(region_.row)});
+  return apply(ScalarOp::kDiv, {folded, convert(count, request.type)});
+}
+
+int RegionBuilder::emit(const ir::Softmax& op, const Request& request) {
+  const int x = element(request.node.inputs[0], request.index);
+  const int shifted =
+      apply(ScalarOp::kSub, {x, region_.append(request.type, scalar::Accumulate{ScalarOp::kMax, x})});
+  const int weight = apply(ScalarOp::kExp, {shifted});
+  const int total = region_.append(request.type, scalar::Accumulate{ScalarOp::kAdd, weight});
+  return op.logarithm ? apply(ScalarOp::kSub, {shifted, apply(ScalarOp::kLog, {total})})
+                      : apply(ScalarOp::kDiv, {weight, total});
+}
+
+int RegionBuilder::apply(ScalarOp op, std::vector<int> arguments) {
+  const DType type = ir::result_type(op, region_.body[arguments.back()].type);
+  return region_.append(type, scalar::Apply{op, std::move(arguments)});
+}
+
+int RegionBuilder::convert(int argument, DType to) {
+  if (region_.body[argument].type == to) return argument;
+  return region_.append(ir::compute_type(to), scalar::Convert{argument, to});
+}
+
+int RegionBuilder::select(const Condition& condition, int then, int otherwise) {
+  if (condition.empty()) return then;
+  return apply(ScalarOp::kSelect, {region_.append(DType::kBool, scalar::Test{condition}), then, otherwise});
+}
+
+}  // namespace tenon::lowering
