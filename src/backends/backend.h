@@ -48,6 +48,9 @@ class Compiler {
   // The first is the plain tactic that the others are checked against, and has no packing. `typical` is the
   // shape to estimate for.
   virtual std::vector<Tactic> tactics(const ir::Task& task, const ir::Bindings& typical) const = 0;
+
+  // Of any outside compiler that it uses, for cache keys.
+  virtual std::string version() const { return {}; }
 };
 
 // In the device's memory: the host may not read through it.

@@ -1,0 +1,1 @@
+tenon_layer(builder USES lowering passes reference)

@@ -1,0 +1,196 @@
+#include "builder/interface.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "passes/specialize.h"
+
+namespace tenon::builder {
+namespace {
+
+using SizeRange = Range<int64_t>;
+
+std::string list_names(const std::vector<ir::Port>& ports) {
+  std::vector<std::string> names;
+  for (const ir::Port& port : ports) names.push_back(fmt::format("'{}'", port.name));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+const ir::Port* find_port(const std::vector<ir::Port>& ports, const std::string& name) {
+  const auto port = std::ranges::find(ports, name, &ir::Port::name);
+  return port == ports.end() ? nullptr : &*port;
+}
+
+bool guards_hold(const ir::Graph& graph, const ir::Bindings& bindings) {
+  return std::ranges::all_of(graph.guards(), [&](const ir::Guard& guard) { return guard.holds(bindings); });
+}
+
+// The range that the options give each symbol.
+class RangeReader {
+ public:
+  explicit RangeReader(const ir::Graph& graph) : graph_(graph), ranges_(graph.symbols.size()) {}
+
+  void read_dim(const std::string& name, const SizeRange& range) {
+    const auto symbol = std::ranges::find(graph_.symbols, name);
+    if (symbol == graph_.symbols.end()) {
+      throw bad_input("no dynamic dimension is named '{}'; the model has {}", name,
+                      bracketed(graph_.symbols));
+    }
+    assign(static_cast<int>(symbol - graph_.symbols.begin()), range);
+  }
+
+  void read_shape(const std::string& name, const Range<ir::Extents>& range) {
+    const ir::Port* input = find_port(graph_.inputs(), name);
+    if (input == nullptr) {
+      throw bad_input("a shape is given for '{}', but the inputs are {}", name, list_names(graph_.inputs()));
+    }
+    const ir::TensorType& type = graph_.type(input->value);
+    const auto fits = [](const ir::Dim& size, int64_t given) { return !size.is_constant() || size == given; };
+    for (const ir::Extents& shape : {range.min, range.opt, range.max}) {
+      if (!std::ranges::equal(type.shape, shape, fits)) {
+        throw bad_input("input '{}' is {}, but was given the shape {}", name, type.to_string(graph_.symbols),
+                        bracketed(shape));
+      }
+    }
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      for (int symbol = 0; symbol < std::ssize(ranges_); ++symbol) {
+        if (type.shape[axis] == ir::Dim::symbol(symbol))
+          assign(symbol, {range.min[axis], range.opt[axis], range.max[axis]});
+      }
+    }
+  }
+
+  const std::vector<std::optional<SizeRange>>& ranges() const { return ranges_; }
+
+ private:
+  static std::string text(const SizeRange& range) {
+    return fmt::format("{}..{}..{}", range.min, range.opt, range.max);
+  }
+
+  void assign(int symbol, const SizeRange& range) {
+    const std::string& name = graph_.symbols[symbol];
+    if (range.min < 0 || range.min > range.opt || range.opt > range.max) {
+      throw bad_input("the dimension '{}' needs 0 <= min <= opt <= max, but was given {}", name, text(range));
+    }
+    if (ranges_[symbol] && text(*ranges_[symbol]) != text(range)) {
+      throw bad_input("the dimension '{}' is given as both {} and {}", name, text(*ranges_[symbol]),
+                      text(range));
+    }
+    ranges_[symbol] = range;
+  }
+
+  const ir::Graph& graph_;
+  std::vector<std::optional<SizeRange>> ranges_;
+};
+
+bool is_batch(const ir::Graph& graph, int symbol) {
+  return std::ranges::any_of(graph.inputs(), [&](const ir::Port& input) {
+    const ir::Shape& shape = graph.shape(input.value);
+    return !shape.empty() && shape[0] == ir::Dim::symbol(symbol);
+  });
+}
+
+// Gives symbols that have no range a batch of one and the first common size that the model accepts.
+void choose_typical_sizes(Configured& model, const Log& log) {
+  const auto try_sizes = [&](int64_t batch, int64_t size) {
+    for (int number = 0; number < std::ssize(model.symbols); ++number) {
+      runtime::Symbol& symbol = model.symbols[number];
+      if (!symbol.max) symbol.typical = is_batch(model.graph, number) ? batch : size;
+    }
+    return guards_hold(model.graph, model.typical());
+  };
+  const auto works = [&](int64_t size) { return try_sizes(1, size) || try_sizes(size, size); };
+  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works)) {
+    try_sizes(1, 256);
+    with_context("cannot tune the model at these shapes (give others)", [&] {
+      for (const ir::Guard& guard : model.graph.guards()) guard.check(model.typical());
+    });
+  }
+  for (const runtime::Symbol& symbol : model.symbols) {
+    if (!symbol.max) log.info("'{}' stays dynamic, and is tuned at {}", symbol.name, symbol.typical);
+  }
+}
+
+ir::Graph with_io_types(const ir::Graph& graph, const std::map<std::string, DType>& types) {
+  for (const auto& [name, type] : types) {
+    const ir::Port* port = find_port(graph.inputs(), name);
+    if (port == nullptr) port = find_port(graph.outputs(), name);
+    if (port == nullptr) {
+      throw bad_input("a type is given for '{}', but the inputs are {} and the outputs {}", name,
+                      list_names(graph.inputs()), list_names(graph.outputs()));
+    }
+    const DType own = graph.type(port->value).dtype;
+    if (type != own && (!is_float(type) || !is_float(own))) {
+      throw bad_input("'{}' is {} and cannot become {}: only floating-point types can be exchanged", name,
+                      own, type);
+    }
+  }
+  ir::Graph result = graph.empty_copy();
+  const auto wanted = [&](const ir::Port& port) {
+    return types.contains(port.name) ? types.at(port.name) : graph.type(port.value).dtype;
+  };
+  const auto cast = [&](ir::Value value, DType to) {
+    return result.type(value).dtype == to ? value : result.add(ir::Cast{to}, {value});
+  };
+  std::vector<ir::Value> copies(graph.value_count());
+  for (const ir::Port& input : graph.inputs()) {
+    const ir::Value given = result.add_input(input.name, {wanted(input), graph.shape(input.value)});
+    copies[input.value.number] = cast(given, graph.type(input.value).dtype);
+  }
+  for (ir::Node node : graph.nodes()) {
+    for (ir::Value& input : node.inputs) input = copies[input.number];
+    copies[node.output().number] = result.add(node.op, node.inputs, node.sources);
+  }
+  for (const ir::Port& output : graph.outputs())
+    result.add_output(output.name, cast(copies[output.value.number], wanted(output)));
+  return result;
+}
+
+}  // namespace
+
+ir::Bindings Configured::typical() const {
+  ir::Bindings bindings;
+  for (const runtime::Symbol& symbol : symbols) bindings.push_back(symbol.typical);
+  return bindings;
+}
+
+ir::Bindings Configured::largest() const {
+  ir::Bindings bindings;
+  for (const runtime::Symbol& symbol : symbols) bindings.push_back(symbol.max.value_or(symbol.typical));
+  return bindings;
+}
+
+std::vector<ir::Bindings> Configured::shapes_to_check() const {
+  ir::Bindings smaller;
+  for (const runtime::Symbol& symbol : symbols) {
+    const int64_t another = symbol.typical == 1 ? 2 : symbol.typical * 3 / 8;
+    smaller.push_back(symbol.max ? symbol.min : std::max<int64_t>(another, 1));
+  }
+  std::vector<ir::Bindings> shapes{typical()};
+  for (const ir::Bindings& other : {smaller, largest()}) {
+    if (std::ranges::count(shapes, other) == 0 && guards_hold(graph, other)) shapes.push_back(other);
+  }
+  return shapes;
+}
+
+Configured configure(const ir::Graph& imported, const BuildOptions& options, const Log& log) {
+  RangeReader reader(imported);
+  for (const auto& [name, range] : options.dims) reader.read_dim(name, range);
+  for (const auto& [name, range] : options.shapes) reader.read_shape(name, range);
+
+  Configured model;
+  std::vector<std::optional<int64_t>> fixed;
+  for (const std::optional<SizeRange>& range : reader.ranges()) {
+    const std::string& name = imported.symbols[fixed.size()];
+    fixed.push_back(range && range->min == range->max ? std::optional(range->min) : std::nullopt);
+    if (fixed.back()) continue;
+    model.symbols.push_back(range ? runtime::Symbol{name, range->min, range->opt, range->max}
+                                  : runtime::Symbol{name});
+  }
+  model.graph = with_io_types(passes::specialize(imported, fixed), options.io_types);
+  choose_typical_sizes(model, log);
+  return model;
+}
+
+}  // namespace tenon::builder

@@ -1,0 +1,179 @@
+#include "builder/step_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+#include "builder/samples.h"
+#include "reference/interpreter.h"
+
+namespace tenon::builder {
+namespace {
+
+using backends::Difference;
+using ir::Tensor;
+using ir::Value;
+
+struct Limits {
+  double relative_l2, worst_element;
+  double floor;  // Smaller values are subnormal, or nearly.
+};
+
+Limits limits_of(const ir::Task& task) {
+  const DType stored = task.output().dtype;
+  if (stored == DType::kBf16) return {8e-3, 2e-2, 1e-30};
+  const double floor = stored == DType::kFp16 ? 1e-4 : 1e-30;
+  if (task.precision.tf32) return {2e-3, 5e-3, floor};
+  if (stored == DType::kFp16) return {1e-3, 3e-3, floor};
+  const auto is_fp32 = [](const ir::Instruction& instruction) { return instruction.type == DType::kFp32; };
+  return stored == DType::kFp64 && std::ranges::none_of(task.region.body, is_fp32)
+             ? Limits{1e-12, 1e-11, floor}
+             : Limits{2e-5, 1e-4, floor};
+}
+
+// The nodes of one job as a graph of their own, with an input for each operand. Narrow floats are widened, as
+// they are in a kernel's registers.
+class StepGraph {
+ public:
+  StepGraph(const ir::Graph& whole, const lowering::Job& job) : whole_(whole), graph_(whole.empty_copy()) {
+    const int anchor_operands = !job.task.anchor ? 0 : job.task.anchor_as<ir::Pool>() != nullptr ? 1 : 2;
+    for (int operand = 0; operand + 1 < std::ssize(job.operands); ++operand) {
+      const ir::View& view = job.task.operands[operand];
+      const Value input =
+          graph_.add_input(std::to_string(operand), {ir::compute_type(view.dtype), view.shape});
+      if (operand >= anchor_operands) {
+        copies_[job.operands[operand].value] = input;
+      } else {
+        anchor_inputs_.push_back(anchor_operands == 2 ? rounded(input, job.task.precision.operands) : input);
+      }
+    }
+    graph_.add_output("result", copy(job.operands.back().value));
+  }
+
+  const ir::Graph& graph() const { return graph_; }
+
+ private:
+  Value rounded(Value value, DType to) {
+    return graph_.add(ir::Cast{ir::compute_type(to)}, {graph_.add(ir::Cast{to}, {value})});
+  }
+
+  Value copy(Value value) {
+    if (const auto known = copies_.find(value); known != copies_.end()) return known->second;
+    const DType dtype = whole_.type(value).dtype;
+    if (const Tensor* constant = whole_.constant(value))
+      return copies_[value] = graph_.add_constant(constant->cast(ir::compute_type(dtype)));
+    // A region does not load what it never reads, such as an empty operand of a concat.
+    if (whole_.producer(value) == nullptr ||
+        (lowering::is_heavy(*whole_.producer(value)) && anchor_inputs_.empty()))
+      return copies_[value] = zeros_like(value);
+    const ir::Node& node = *whole_.producer(value);
+    std::vector<Value> inputs;
+    if (lowering::is_heavy(node)) {
+      inputs = anchor_inputs_;
+    } else {
+      for (const Value input : node.inputs) inputs.push_back(copy(input));
+    }
+    return copies_[value] = node.as<ir::Cast>() != nullptr ? rounded(inputs[0], dtype)
+                                                           : graph_.add(node.op, inputs, node.sources);
+  }
+
+  Value zeros_like(Value value) {
+    const ir::TensorType& type = whole_.type(value);
+    const Tensor zero =
+        Tensor::from(ir::compute_type(type.dtype), ir::Extents(type.rank(), 1), std::vector<float>{0});
+    return graph_.add(ir::Broadcast{type.shape}, {graph_.add_constant(zero)});
+  }
+
+  const ir::Graph& whole_;
+  ir::Graph graph_;
+  std::map<Value, Value> copies_;
+  std::vector<Value> anchor_inputs_;
+};
+
+// Takes infinity as the largest FP16 number, so that a value on the edge may round either way.
+Tensor clamped_to_fp16(const Tensor& tensor) {
+  std::vector<float> values = tensor.to_vector<float>();
+  for (float& value : values) value = std::clamp(value, -ir::kLargestFp16, ir::kLargestFp16);
+  return Tensor::from(DType::kFp32, tensor.shape(), values);
+}
+
+Tensor jittered(const Tensor& tensor, float amount, uint32_t seed) {
+  if (!is_float(tensor.dtype())) return tensor;
+  const Tensor noise = random_tensor(DType::kFp32, tensor.shape(), seed, -amount, amount);
+  std::vector<double> values = tensor.to_vector<double>();
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= 1.0 + noise.elements<float>()[i];
+  return Tensor::from(tensor.dtype(), tensor.shape(), values);
+}
+
+}  // namespace
+
+bool is_within_rounding(const Difference& difference, const ir::Task& task) {
+  const Limits limits = limits_of(task);
+  return difference.mismatches == 0 && difference.relative_l2(limits.floor) <= limits.relative_l2 &&
+         difference.worst_element(limits.floor) <= limits.worst_element;
+}
+
+Tensor download(backends::Stream& stream, backends::Address address, const ir::View& view,
+                const ir::Bindings& bindings) {
+  const size_t size = view.span_bytes(bindings);
+  const auto block = allocate_zeroed(size);
+  if (size > 0) stream.download({block.get(), size}, address);
+  return ir::read_strided(view.dtype, ir::evaluate(view.shape, bindings), block.get(),
+                          ir::evaluate(view.strides, bindings));
+}
+
+StepVerdict check_step(const ir::Graph& graph, const lowering::Job& job, const backends::Call& call,
+                       const ir::Bindings& bindings, backends::Stream& stream, ThreadPool& pool) {
+  const ir::Task& task = job.task;
+  std::vector<Tensor> inputs;
+  for (size_t operand = 0; operand + 1 < task.operands.size(); ++operand) {
+    const ir::View& view = task.operands[operand];
+    const Tensor values = view.is_constant ? graph.constant(job.operands[operand].value)->cast(view.dtype)
+                                           : download(stream, call.operands[operand], view, bindings);
+    inputs.push_back(values.cast(ir::compute_type(view.dtype)));
+  }
+  const StepGraph step(graph, job);
+  const bool is_fp16 = task.output().dtype == DType::kFp16;
+  const auto comparable = [&](const Tensor& result) { return is_fp16 ? clamped_to_fp16(result) : result; };
+  const auto interpret = [&](std::span<const Tensor> operands) {
+    return reference::run(step.graph(), operands, bindings, pool)[0];
+  };
+
+  const Tensor exact = interpret(inputs);
+  const Tensor expected = comparable(exact);
+  const Difference found = backends::difference(
+      expected, comparable(download(stream, call.operands.back(), task.output(), bindings)));
+  StepVerdict verdict;
+  verdict.overflows = is_fp16 && backends::difference(exact, expected).largest_error > 0;
+  if (is_within_rounding(found, task)) return verdict;
+
+  // Where terms cancel, honest rounding is large beside the result. Jitter of the same size shows how large.
+  Difference noise;
+  for (uint32_t round = 0; round < 4; ++round) {
+    std::vector<Tensor> shaken;
+    for (const Tensor& input : inputs)
+      shaken.push_back(
+          jittered(input, task.precision.tf32 ? 0x1p-11F : 0x1p-19F, round * 97 + shaken.size()));
+    const Difference moved = backends::difference(expected, comparable(interpret(shaken)));
+    noise.squared_error = std::max(noise.squared_error, moved.squared_error);
+    noise.largest_error = std::max(noise.largest_error, moved.largest_error);
+  }
+  constexpr double kMargin = 8;
+  Difference unexplained = found;
+  unexplained.squared_error = std::max(0.0, found.squared_error - kMargin * kMargin * noise.squared_error);
+  unexplained.largest_error = std::max(0.0, found.largest_error - kMargin * noise.largest_error);
+  if (is_within_rounding(unexplained, task)) return verdict;
+
+  const Limits limits = limits_of(task);
+  verdict.fault =
+      found.mismatches > 0
+          ? fmt::format("{} of {} elements are wrong", found.mismatches, found.count)
+          : fmt::format(
+                "its relative error is {:.2g} (limit {:.2g}), and {:.2g} in the worst element (limit {:.2g})",
+                found.relative_l2(limits.floor), limits.relative_l2, found.worst_element(limits.floor),
+                limits.worst_element);
+  return verdict;
+}
+
+}  // namespace tenon::builder

@@ -1,0 +1,126 @@
+#include "builder/trial.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "builder/samples.h"
+#include "builder/step_check.h"
+
+namespace tenon::builder {
+namespace {
+
+using backends::Address;
+
+// On each side of the output.
+constexpr int64_t kGuardBytes = 1024;
+constexpr std::byte kPoison{0xff};
+// Inputs repeat after this many elements: a prime, so that no stride can hide a wrong index.
+constexpr int64_t kNoisePeriod = 65521;
+
+// An offset that gives an operand no more alignment than its view promises.
+int64_t misalignment(const ir::View& view) { return view.alignment % ir::kRowAlignment; }
+
+}  // namespace
+
+Trial::Trial(const ir::Graph& graph, const lowering::Job& job, const ir::Bindings& bindings,
+             const Choice& plain, const Site& site)
+    : graph_(graph),
+      job_(job),
+      bindings_(bindings),
+      site_(site),
+      padded_bytes_(job.task.output().span_bytes(bindings) + 2 * kGuardBytes),
+      expected_(allocate(padded_bytes_)),
+      actual_(allocate(padded_bytes_)),
+      fault_(allocate(sizeof(uint32_t))) {
+  for (int operand = 0; operand + 1 < std::ssize(job.operands); ++operand) {
+    inputs_.push_back(job.task.operands[operand].is_constant
+                          ? upload(arrange_constant(graph, job, operand, plain.tactic))
+                          : random_operand(operand));
+  }
+  const auto executable = site.device().load(plain.kernel);
+  run(call_for(plain, *executable, expected_), expected_);
+}
+
+Address Trial::allocate(int64_t bytes) { return memory_.emplace_back(site_.device().allocate(bytes)).get(); }
+
+Address Trial::upload(const Bytes& bytes) {
+  const Address address = allocate(std::ssize(bytes));
+  site_.stream.upload(address, bytes.span());
+  return address;
+}
+
+Address Trial::random_operand(int operand) {
+  const ir::View& view = job_.task.operands[operand];
+  const int64_t bytes = view.span_bytes(bindings_);
+  const Address address = allocate(bytes + ir::kRowAlignment) + misalignment(view);
+  // Indices must be in range, and only zero is in range of any axis.
+  if (job_.task.checks_indices() && is_integer(view.dtype)) {
+    site_.stream.fill(address, std::byte{0}, bytes);
+    return address;
+  }
+  const Bytes noise =
+      random_tensor(view.dtype, {std::min(bytes / size_of(view.dtype), kNoisePeriod)}, operand, -1, 1)
+          .bytes();
+  site_.stream.upload(address, noise.span());
+  for (int64_t filled = std::ssize(noise); filled < bytes; filled *= 2) {
+    site_.stream.copy(address + filled, address, std::min(filled, bytes - filled));
+  }
+  return address;
+}
+
+backends::Call Trial::call_for(const Choice& choice, const backends::Executable& executable,
+                               Address padded_output) {
+  backends::Call call{&executable, inputs_, fault_};
+  if (const auto& packing = choice.tactic.packing) {
+    Address& weights = packed_weights_[packing->name];
+    if (weights == nullptr) weights = upload(arrange_constant(graph_, job_, 1, choice.tactic));
+    call.operands[1] = weights;
+  }
+  call.operands.push_back(padded_output + kGuardBytes + misalignment(job_.task.output()));
+  return call;
+}
+
+void Trial::run(const backends::Call& call, Address padded_output) {
+  site_.stream.fill(padded_output, kPoison, padded_bytes_);
+  site_.stream.launch(call, bindings_);
+  site_.stream.synchronize();
+}
+
+bool Trial::wrote_outside_output() {
+  const ir::View& view = job_.task.output();
+  std::vector<std::byte> bytes(padded_bytes_);
+  site_.stream.download(bytes, actual_);
+  const uint64_t poison = ~uint64_t{0};
+  ir::copy_strided(view.dtype, ir::evaluate(view.shape, bindings_),
+                   reinterpret_cast<const std::byte*>(&poison), ir::Extents(view.shape.size()),
+                   bytes.data() + kGuardBytes + misalignment(view), ir::evaluate(view.strides, bindings_));
+  return std::ranges::count(bytes, kPoison) != padded_bytes_;
+}
+
+void Trial::check(const Choice& choice, const backends::Executable& executable) {
+  const backends::Call call = call_for(choice, executable, actual_);
+  run(call, actual_);
+  const DType dtype = job_.task.output().dtype;
+  if (is_within_rounding(site_.stream.compare(dtype, expected_, actual_, padded_bytes_ / size_of(dtype)),
+                         job_.task))
+    return;
+
+  // Two honest kernels can differ by more than that. The interpreter decides.
+  if (wrote_outside_output()) throw check_failed("it writes outside its output");
+  if (const auto fault = check_step(graph_, job_, call, bindings_, site_.stream, site_.pool).fault)
+    throw check_failed("{}", *fault);
+}
+
+double Trial::seconds(const Choice& choice, const backends::Executable& executable) {
+  // A chain of short launches overlaps as a network's steps do, and hides the cost of starting a replay.
+  constexpr double kChainSeconds = 200e-6;
+  const int length = static_cast<int>(
+      std::clamp(kChainSeconds / choice.tactic.estimated_seconds, site_.is_on_host() ? 1.0 : 4.0, 16.0));
+  std::vector<backends::Call> chain(length, call_for(choice, executable, actual_));
+  for (int position = 1; position < length; ++position) chain[position].after = {position - 1};
+  const auto recording = site_.stream.record(chain, bindings_);
+  const std::vector<double> times = site_.stream.time(4, [&] { site_.stream.replay(*recording); });
+  return std::ranges::min(times) / length;
+}
+
+}  // namespace tenon::builder

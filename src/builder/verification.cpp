@@ -1,0 +1,138 @@
+#include "builder/verification.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/error.h"
+#include "builder/ground_truth.h"
+#include "builder/samples.h"
+#include "builder/step_check.h"
+
+namespace tenon::builder {
+namespace {
+
+// Outputs smaller than this are compared absolutely.
+constexpr double kOutputFloor = 0.01;
+// One element may be off by this many tolerances, relative to the largest.
+constexpr double kWorstElementTolerances = 10;
+
+double default_tolerance(const ir::Graph& model, const Site& site) {
+  const Precision precision = site.options.precision;
+  if (precision == Precision::kFp16 || (precision == Precision::kTf32 && !site.is_on_host())) return 5e-2;
+  double tolerance = 1e-4;
+  for (int value = 0; value < model.value_count(); ++value) {
+    if (model.type({value}).dtype == DType::kFp16) tolerance = std::max(tolerance, 1e-2);
+    if (model.type({value}).dtype == DType::kBf16) tolerance = 5e-2;
+  }
+  return tolerance;
+}
+
+// By job: the cheapest ones that fit in the budget. The rest were checked against the plain tier in tuning.
+std::vector<bool> affordable_jobs(const lowering::Lowered& lowered, const ir::Bindings& bindings,
+                                  int64_t budget) {
+  std::vector<std::pair<int64_t, size_t>> costs;
+  for (const lowering::Job& job : lowered.jobs) {
+    int64_t elements =
+        ir::product(job.task.output().shape).evaluate(bindings) * std::ssize(job.task.region.body);
+    for (const ir::View& view : job.task.operands) elements += 4 * ir::product(view.shape).evaluate(bindings);
+    costs.emplace_back(job.task.multiply_adds().evaluate(bindings) + elements * kWorkPerElement,
+                       costs.size());
+  }
+  std::ranges::sort(costs);
+  std::vector<bool> affordable(costs.size());
+  for (const auto& [cost, job] : costs) affordable[job] = (budget -= cost) >= 0;
+  return affordable;
+}
+
+// Runs the steps one by one, and checks each on the values that it was given. Returns the overflowing layers.
+ir::Sources run_and_check_steps(const Compiled& compiled, runtime::Workspace& workspace, const Site& site) {
+  const std::vector<bool> affordable =
+      affordable_jobs(compiled.lowered, workspace.bindings(), 2 * interpreter_budget(site));
+  ir::Sources overflowing;
+  std::set<std::pair<runtime::Location::Space, int>> overflowed_buffers;
+  for (size_t entry = 0; entry < workspace.calls().size(); ++entry) {
+    const int step = workspace.schedule().entries[entry].step;
+    const lowering::Job& job = compiled.lowered.jobs[step];
+    site.stream.launch(workspace.calls()[entry], workspace.bindings());
+    const StepVerdict verdict = affordable[step] ? check_step(compiled.graph, job, workspace.calls()[entry],
+                                                              workspace.bindings(), site.stream, site.pool)
+                                                 : StepVerdict();
+    if (verdict.fault) {
+      throw check_failed("the step for {}, with the tactic '{}', is wrong: {}",
+                         compiled.graph.describe(job.sources), compiled.program->plan().steps[step].tactic,
+                         *verdict.fault);
+    }
+    if (verdict.overflows)
+      overflowed_buffers.emplace(job.operands.back().location.space, job.operands.back().location.buffer);
+    const auto touches_overflow = [&](const lowering::Placement& operand) {
+      return overflowed_buffers.contains({operand.location.space, operand.location.buffer});
+    };
+    if (std::ranges::any_of(job.operands, touches_overflow))
+      overflowing = ir::merge(overflowing, job.sources);
+    site.log().progress("verifying", static_cast<int64_t>(entry) + 1, std::ssize(workspace.calls()));
+  }
+  return overflowing;
+}
+
+// A missing ordering edge or a read of memory that nothing wrote shows as a difference here.
+void check_replay(const runtime::Plan& plan, runtime::Workspace& workspace,
+                  std::span<const ir::Tensor> serial, backends::Stream& stream) {
+  const auto recording = stream.record(workspace.calls(), workspace.bindings());
+  for (int round = 0; round < 2; ++round) {
+    workspace.poison();
+    stream.replay(*recording);
+    const std::vector<ir::Tensor> replayed = workspace.download_outputs();
+    for (size_t output = 0; output < serial.size(); ++output) {
+      if (replayed[output] != serial[output]) {
+        throw check_failed("output '{}' differs between a replay and running the steps one by one",
+                           plan.outputs[output].name);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Verification verify(const Compiled& compiled, const Configured& model, const ir::Bindings& bindings,
+                    const Site& site) {
+  const runtime::Plan& plan = compiled.program->plan();
+  const std::vector<ir::Tensor> inputs = sample_inputs(plan, bindings);
+  const GroundTruth truth = compute_ground_truth(model, inputs, bindings, site);
+
+  runtime::Workspace workspace(*compiled.program, bindings, site.stream);
+  runtime::verify(workspace.schedule(), plan, bindings);
+  workspace.upload_inputs(inputs);
+  workspace.poison();
+  Verification result{.overflowing = run_and_check_steps(compiled, workspace, site)};
+  const std::vector<ir::Tensor> outputs = workspace.download_outputs();
+  check_replay(plan, workspace, outputs, site.stream);
+
+  CheckInfo& report = result.report;
+  report.samples = "seeded random values";
+  report.reference = truth.source;
+  report.tolerance = site.options.tolerance.value_or(default_tolerance(model.graph, site));
+  for (size_t input = 0; input < inputs.size(); ++input)
+    report.shapes[plan.inputs[input].name] = inputs[input].shape();
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const backends::Difference found = backends::difference(truth.outputs[output], outputs[output]);
+    const OutputError error{plan.outputs[output].name, found.relative_l2(kOutputFloor),
+                            found.worst_element(kOutputFloor)};
+    report.outputs.push_back(error);
+    result.is_garbage |= is_float(outputs[output].dtype()) &&
+                         (found.mismatches > 0 || error.relative_l2 > std::max(0.5, report.tolerance));
+    if (found.mismatches > 0) {
+      result.drift = fmt::format("{} of the {} elements of output '{}' do not match the reference",
+                                 found.mismatches, found.count, error.name);
+    } else if (error.relative_l2 > report.tolerance ||
+               error.worst_element > kWorstElementTolerances * report.tolerance) {
+      result.drift = fmt::format(
+          "output '{}' has a relative error of {:.2g}, and {:.2g} in its worst element, against a tolerance "
+          "of {:.2g}",
+          error.name, error.relative_l2, error.worst_element, report.tolerance);
+    }
+  }
+  return result;
+}
+
+}  // namespace tenon::builder

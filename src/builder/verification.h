@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "builder/interface.h"
+#include "builder/site.h"
+#include "lowering/lowering.h"
+
+namespace tenon::builder {
+
+// A program, with what it was made from. Its steps are the lowered jobs, in order.
+struct Compiled {
+  ir::Graph graph;
+  lowering::Lowered lowered;
+  std::shared_ptr<const runtime::Program> program;
+};
+
+struct Verification {
+  CheckInfo report;
+  std::optional<std::string> drift;  // Which output is past the tolerance, and by how much.
+  bool is_garbage = false;  // It has NaN or infinity where the reference has not, or is off by its own size.
+  ir::Sources overflowing;  // Layers whose results do not fit in FP16, and those that read them.
+};
+
+// Runs the program at one shape. A step that disagrees with the interpreter on its own inputs, or a replay
+// that differs from running the steps one by one, is a fault in Tenon, and throws. Drift is for the caller to
+// judge.
+Verification verify(const Compiled& compiled, const Configured& model, const ir::Bindings& bindings,
+                    const Site& site);
+
+}  // namespace tenon::builder
