@@ -1,0 +1,31 @@
+# Each target installs what it needs, through scripts/setup.sh. docs/building.md describes them.
+
+export VENV ?= build/venv
+BUILD := build/release
+RUN_PYTHON := PYTHONPATH=$(BUILD)/python $(VENV)/bin/python
+
+.PHONY: all configure test lint format clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build $(BUILD)
+
+configure:
+	@scripts/setup.sh build
+	@cmake --preset release --log-level=WARNING -DPython_EXECUTABLE="$$(realpath -s $(VENV))/bin/python"
+
+test: all
+	GTEST_BRIEF=1 ctest --test-dir $(BUILD) --verbose --no-tests=error
+
+# clang-tidy reads headers that the build generates.
+lint: all
+	@scripts/setup.sh lint
+	@scripts/lint.sh $(ARGS)
+
+format:
+	@scripts/setup.sh lint
+	git ls-files -z --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' | xargs -0 clang-format-14 -i
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf build dist
