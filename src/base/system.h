@@ -17,9 +17,13 @@ namespace tenon {
 // Maps a whole file, read-only and page-aligned.
 Bytes map_file(const std::filesystem::path& path);
 
+// Takes a result of map_file out of this process's resident memory. It stays valid, and is read again on use.
+void release_pages(const Bytes& mapped_file);
+
 enum class Durability { kCache, kSurvivesPowerLoss };
 
 // Writes the pieces under a temporary name and renames it, so readers see the old file or the whole new one.
+// A link to a file stays a link.
 void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces, Durability durability);
 
 class SharedLibrary {

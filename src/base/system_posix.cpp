@@ -61,14 +61,25 @@ Bytes map_file(const std::filesystem::path& path) {
   return {{static_cast<std::byte*>(start), [size](std::byte* mapped) { munmap(mapped, size); }}, size};
 }
 
+void release_pages(const Bytes& mapped_file) {
+  madvise(const_cast<std::byte*>(mapped_file.data()), mapped_file.size(), MADV_DONTNEED);
+}
+
 void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces, Durability durability) {
-  const auto temporary = path.parent_path() / fmt::format(".tenon-{:08x}.partial", std::random_device()());
+  // Renaming would put a file in the place of a link, a pipe or a device.
+  struct stat status {};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    throw bad_input("cannot write {}: it is not a regular file", path.string());
+  }
+  const std::filesystem::path target = exists ? std::filesystem::canonical(path) : path;
+  const auto temporary = target.parent_path() / fmt::format(".tenon-{:08x}.partial", std::random_device()());
   const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (file.descriptor < 0) throw file_error("write", path);
   bool written = true;
   for (const Bytes& piece : pieces) written = written && write_all(file.descriptor, piece.span());
   if (durability == Durability::kSurvivesPowerLoss) written = written && fsync(file.descriptor) == 0;
-  if (written && rename(temporary.c_str(), path.c_str()) == 0) return;
+  if (written && rename(temporary.c_str(), target.c_str()) == 0) return;
   const int cause = errno;
   unlink(temporary.c_str());
   errno = cause;
