@@ -43,16 +43,24 @@ class TENON_API Context {
   ~Context();
 
   /// Runs, waits, and returns new arrays in the model's order: on the GPU if any input is, else on the host.
+  /// No later run touches an array while it is held. The memory of a dropped one serves a later run, so a
+  /// loop that drops its results allocates nothing on the device.
+  ///
+  /// With GPU arrays it works on CUDA's legacy default stream, and so follows all work on blocking streams.
+  /// Work on a non-blocking stream that writes an input, or reads a dropped result, must be finished or
+  /// ordered before the default stream. Contexts that should run side by side use enqueue.
   std::vector<Array> run(const Inputs& inputs);
 
   /// The shapes that these inputs give, in the model's order.
   std::vector<std::vector<int64_t>> output_shapes(const Inputs& inputs);
 
   /// Writes into the caller's arrays. If all arrays are on the GPU, it queues the work on `cuda_stream`
-  /// (a cudaStream_t; null is the default stream) and may return before it is done.
+  /// (a cudaStream_t; null is the default stream) and may return before it is done. A model that looks up
+  /// computed indices always waits, to report one that is out of range.
   void enqueue(const Inputs& inputs, const std::vector<Array>& outputs, void* cuda_stream = nullptr);
 
-  /// How often this context has allocated memory for itself. A shape that it has seen adds nothing.
+  /// How often this context has allocated memory for itself, not counting the results of run. A shape that
+  /// it has seen adds nothing.
   int64_t allocations() const;
 
  private:

@@ -7,6 +7,13 @@
 namespace tenon::runtime {
 namespace {
 
+// -1 unless the size is a symbol by itself.
+int symbol_number(const ir::Dim& size) {
+  if (size.is_constant()) return -1;
+  const int number = size.terms().front().factors.front().number;
+  return size == ir::Dim::symbol(number) ? number : -1;
+}
+
 // Gives each symbol the size of the first input axis that it names, and holds all other axes to that.
 class ShapeBinder {
  public:
@@ -58,13 +65,6 @@ class ShapeBinder {
     }
   }
 
-  // -1 unless the size is a symbol by itself.
-  static int symbol_number(const ir::Dim& size) {
-    if (size.is_constant()) return -1;
-    const int number = size.terms().front().factors.front().number;
-    return size == ir::Dim::symbol(number) ? number : -1;
-  }
-
   Error mismatch(int input, const std::string& rule) const {
     const PlanPort& port = plan_.inputs[input];
     const std::vector<std::string> names = plan_.symbol_names();
@@ -113,6 +113,33 @@ std::vector<std::string> Plan::symbol_names() const {
 ir::Bindings bind_shapes(const Plan& plan, std::span<const ir::Extents> input_shapes) {
   TENON_ASSERT(input_shapes.size() == plan.inputs.size());
   return ShapeBinder(plan, input_shapes).bind();
+}
+
+ir::Bindings bind_named_shapes(const Plan& plan, const std::map<std::string, ir::Extents>& shapes) {
+  ir::Bindings bindings = plan.typical_bindings();
+  for (const auto& [name, shape] : shapes) {
+    const ir::Shape& expected = plan.inputs[find_input(plan, name)].type.shape;
+    for (size_t axis = 0; axis < std::min(shape.size(), expected.size()); ++axis) {
+      if (const int number = symbol_number(expected[axis]); number >= 0) bindings[number] = shape[axis];
+    }
+  }
+  std::vector<ir::Extents> all;
+  for (const PlanPort& input : plan.inputs) {
+    const auto given = shapes.find(input.name);
+    all.push_back(given != shapes.end() ? given->second : ir::evaluate(input.type.shape, bindings));
+  }
+  return bind_shapes(plan, all);
+}
+
+int find_input(const Plan& plan, const std::string& name) {
+  const auto found = std::ranges::find(plan.inputs, name, &PlanPort::name);
+  if (found != plan.inputs.end()) return static_cast<int>(found - plan.inputs.begin());
+  std::vector<std::string> expected;
+  for (const PlanPort& input : plan.inputs) {
+    expected.push_back(fmt::format("'{}' ({})", input.name, input.type.to_string(plan.symbol_names())));
+  }
+  if (expected.empty()) expected.emplace_back("no inputs");
+  throw bad_input("the model has no input '{}': expected {}", name, fmt::join(expected, ", "));
 }
 
 }  // namespace tenon::runtime

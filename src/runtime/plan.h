@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -72,5 +73,11 @@ struct Plan {
 // The symbols' values for inputs of these shapes, in the plan's order. Throws, naming the input, if a rank or
 // size is wrong or out of range, or a guard fails.
 ir::Bindings bind_shapes(const Plan& plan, std::span<const ir::Extents> input_shapes);
+
+// The same, by input name. An input that is left out is as typical as the others allow.
+ir::Bindings bind_named_shapes(const Plan& plan, const std::map<std::string, ir::Extents>& shapes);
+
+// The input's position. Throws, listing the inputs, if there is none of that name.
+int find_input(const Plan& plan, const std::string& name);
 
 }  // namespace tenon::runtime

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/arguments.h"
+#include "runtime/result_pool.h"
+#include "runtime/shaped_program.h"
+
+namespace tenon::runtime {
+
+// Runs a program on a caller's arrays, for one thread at a time. Aligned arrays in the device's memory are
+// used in place, and others pass through staging buffers. Those and the arena only grow, so a shape that it
+// has seen allocates nothing. It stays usable after any error in the arrays.
+class Executor {
+ public:
+  // The least recently used shape beyond these is forgotten, and recorded again if it returns.
+  static constexpr size_t kRememberedShapes = 64;
+
+  explicit Executor(std::shared_ptr<const Program> program);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  // Waits, and returns arrays that no later run touches while they are held. With GPU arrays it works on
+  // CUDA's legacy default stream. So it follows the work, on that and every blocking stream, that makes its
+  // inputs or still reads an earlier result whose memory it takes over.
+  std::vector<Array> run(const NamedArrays& inputs);
+
+  // Waits only if an array is on the host, or if the plan checks indices.
+  void enqueue(const NamedArrays& inputs, std::span<const Array> outputs, void* cuda_stream);
+
+  std::vector<ir::Extents> output_shapes(const NamedArrays& inputs) { return select(inputs).output_shapes(); }
+
+  // Of the arena, the staging buffers and the fault word. Results are the caller's.
+  int64_t allocations() const { return allocations_; }
+
+ private:
+  struct Scratch {
+    backends::Buffer buffer;
+    int64_t capacity = 0;
+  };
+
+  ShapedProgram& select(const NamedArrays& inputs);
+  void execute(ShapedProgram& shaped, std::span<const Array> outputs);
+  backends::Address reserve(Scratch& scratch, int64_t bytes);
+  bool is_usable_in_place(const Array& array) const;
+  bool has_input_in(Memory memory) const;
+
+  std::shared_ptr<const Program> program_;
+  Memory device_memory_;
+  std::unique_ptr<backends::Stream> stream_;
+  ResultPool results_;
+  Scratch arena_;
+  std::vector<Scratch> input_staging_, output_staging_;
+  backends::Buffer fault_word_;
+  int64_t allocations_ = 1;
+  std::list<ShapedProgram> shapes_;  // The most recently used first.
+
+  // Of the current run; members so that a run does not allocate them.
+  std::vector<const Array*> inputs_;
+  Frame frame_;
+};
+
+}  // namespace tenon::runtime
