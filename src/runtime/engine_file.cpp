@@ -1,0 +1,195 @@
+#include "runtime/engine_file.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/archive.h"
+#include "base/version.h"
+#include "runtime/portable.h"
+
+namespace tenon {
+
+static auto fields_of(OutputError& error) {
+  auto& [name, relative_l2, worst_element] = error;
+  return std::tie(name, relative_l2, worst_element);
+}
+
+static auto fields_of(CheckInfo& check) {
+  auto& [shapes, samples, reference, tolerance, outputs] = check;
+  return std::tie(shapes, samples, reference, tolerance, outputs);
+}
+
+}  // namespace tenon
+
+namespace tenon::runtime {
+namespace {
+
+constexpr std::string_view kMagic = "\x89TENON\r\n";
+constexpr uint32_t kFormatVersion = 1;
+constexpr size_t kBlobAlignment = 64;
+
+// The same in every format version.
+struct Preamble {
+  std::array<char, 8> magic{};
+  Hash checksum;  // Of the rest of the preamble, and the header.
+  uint32_t format_version = kFormatVersion;
+  uint32_t header_size = 0;
+};
+static_assert(sizeof(Preamble) == 32 && std::endian::native == std::endian::little);
+
+constexpr size_t kChecksumEnd = offsetof(Preamble, format_version);
+
+size_t padding_after(size_t size) { return -size % kBlobAlignment; }
+
+Offset<stored::Compiled> write_compiled(FlatBufferBuilder& builder, BlobWriter& blobs,
+                                        const Compiled& compiled, const CompiledTag& tag) {
+  const Archive archive = to_archive(compiled);
+  const uint32_t structure = blobs.add(archive.structure);
+  const auto numbers = write_each(builder, archive.blobs, [&](const Bytes& blob) { return blobs.add(blob); });
+  return stored::CreateCompiled(builder, builder.CreateString(tag.version),
+                                builder.CreateString(tag.fingerprint), builder.CreateString(tag.target),
+                                structure, numbers);
+}
+
+CompiledTag tag_of(const stored::Compiled& part) {
+  return {part.version()->str(), part.fingerprint()->str(), part.target()->str()};
+}
+
+Bytes with_preamble(const FlatBufferBuilder& header) {
+  Preamble preamble{.header_size = header.GetSize()};
+  std::ranges::copy(kMagic, preamble.magic.begin());
+  std::string start(reinterpret_cast<const char*>(&preamble), sizeof preamble);
+  start.append(reinterpret_cast<const char*>(header.GetBufferPointer()), header.GetSize());
+  const Hash checksum = hash_of(std::string_view(start).substr(kChecksumEnd));
+  std::memcpy(start.data() + offsetof(Preamble, checksum), &checksum, sizeof checksum);
+  return Bytes(std::move(start));
+}
+
+Error truncated(size_t needed, size_t found) {
+  return bad_input("the engine file is truncated or damaged: expected at least {} bytes, found {}", needed,
+                   found);
+}
+
+}  // namespace
+
+CompiledTag CompiledTag::of_this_build(std::string target) {
+  return {std::string(version_number()), std::string(build_fingerprint()), std::move(target)};
+}
+
+std::vector<Bytes> encode_engine(const ir::Graph& imported, const BuildOptions& options,
+                                 const Compiled& compiled, const CompiledTag& tag) {
+  FlatBufferBuilder builder;
+  BlobWriter blobs;
+  const std::vector compiled_tables{write_compiled(builder, blobs, compiled, tag)};
+  const auto graph_table = write_graph(builder, blobs, imported);
+  const auto options_table = write_options(builder, options);
+  std::vector<stored::Blob> index;
+  for (const auto& [bytes, checksum] : blobs.blobs())
+    index.emplace_back(bytes.size(), checksum.high, checksum.low);
+  const std::vector<Offset<flatbuffers::String>> features;
+  builder.Finish(
+      stored::CreateHeaderDirect(builder, &index, &features, graph_table, options_table, &compiled_tables));
+
+  const Bytes zeros(std::string(kBlobAlignment, '\0'));
+  std::vector<Bytes> pieces;
+  const auto append = [&](const Bytes& piece) {
+    pieces.push_back(piece);
+    pieces.push_back(zeros.slice(0, padding_after(piece.size())));
+  };
+  append(with_preamble(builder));
+  for (const BlobWriter::Blob& blob : blobs.blobs()) append(blob.bytes);
+  return pieces;
+}
+
+bool has_engine_magic(const Bytes& file) { return file.text().starts_with(kMagic); }
+
+EngineFile::EngineFile(Bytes file) : file_(std::move(file)) { read_blobs(read_header()); }
+
+// Returns where it ends.
+size_t EngineFile::read_header() {
+  if (!has_engine_magic(file_))
+    throw bad_input("not an engine file: it does not begin with Tenon's signature");
+  if (file_.size() < sizeof(Preamble)) throw truncated(sizeof(Preamble), file_.size());
+  const auto& preamble = *reinterpret_cast<const Preamble*>(file_.data());
+  const size_t end = sizeof preamble + preamble.header_size;
+  if (file_.size() < end) throw truncated(end, file_.size());
+  if (hash_of(file_.span().first(end).subspan(kChecksumEnd)) != preamble.checksum) {
+    throw bad_input("the engine file is damaged: its header does not match its checksum");
+  }
+  if (preamble.format_version != kFormatVersion) {
+    throw bad_input("the engine file has format version {}, but Tenon {} reads version {}",
+                    preamble.format_version, version_number(), kFormatVersion);
+  }
+
+  const auto* header = reinterpret_cast<const uint8_t*>(file_.data() + sizeof preamble);
+  constexpr uint32_t kMaxDepth = 2048;  // Formulas nest.
+  if (preamble.header_size >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      !flatbuffers::Verifier(header, preamble.header_size, kMaxDepth, /*max_tables=*/preamble.header_size)
+           .VerifyBuffer<stored::Header>()) {
+    throw bad_input("the engine file is damaged: its header is not well formed");
+  }
+  header_ = stored::GetHeader(header);
+  return end;
+}
+
+void EngineFile::read_blobs(size_t header_end) {
+  size_t position = header_end;
+  const auto take = [&](size_t size) {
+    if (size > file_.size() - position) throw truncated(position + size, file_.size());
+    position += size;
+    return file_.slice(position - size, size);
+  };
+  const auto skip_padding = [&] {
+    if (take(padding_after(position)).text().find_first_not_of('\0') != std::string_view::npos) {
+      throw bad_input("the engine file is damaged: the padding before byte {} is not zero", position);
+    }
+  };
+  skip_padding();
+  for (const stored::Blob* blob : *header_->blobs()) {
+    const Bytes& bytes = blobs_.emplace_back(take(blob->size()));
+    if (hash_of(bytes.span()) != Hash{blob->checksum_high(), blob->checksum_low()}) {
+      throw bad_input("the engine file is damaged: bytes {} to {} do not match their checksum",
+                      position - bytes.size(), position);
+    }
+    skip_padding();
+  }
+  if (position != file_.size()) {
+    throw bad_input("the engine file is damaged: expected {} bytes, found {}", position, file_.size());
+  }
+}
+
+ir::Graph EngineFile::graph() const {
+  if (header_->graph() == nullptr) throw bad_input("the engine file has no graph to rebuild from");
+  if (header_->features()->size() > 0) {
+    throw bad_input("the engine file needs the feature '{}', which is unknown to this version of Tenon",
+                    header_->features()->Get(0)->string_view());
+  }
+  try {
+    return read_graph(*header_->graph(), blobs_);
+  } catch (const Error& error) {
+    throw bad_input("cannot read the engine's graph: {}", error.what());
+  }
+}
+
+BuildOptions EngineFile::options() const {
+  return with_context("cannot read the engine's options", [&] { return read_options(*header_->options()); });
+}
+
+std::vector<CompiledTag> EngineFile::tags() const {
+  std::vector<CompiledTag> tags;
+  for (const stored::Compiled* part : *header_->compiled()) tags.push_back(tag_of(*part));
+  return tags;
+}
+
+std::optional<Compiled> EngineFile::compiled(const std::string& target) const {
+  for (const stored::Compiled* part : *header_->compiled()) {
+    if (tag_of(*part) != CompiledTag::of_this_build(target)) continue;
+    Archive archive{blob_at(blobs_, part->structure())};
+    for (const uint32_t number : *part->blobs()) archive.blobs.push_back(blob_at(blobs_, number));
+    return from_archive<Compiled>(std::move(archive));
+  }
+  return std::nullopt;
+}
+
+}  // namespace tenon::runtime

@@ -1,0 +1,176 @@
+#include <map>
+
+#include "runtime/portable.h"
+
+namespace tenon::runtime {
+namespace {
+
+using Attributes = std::map<std::string, const stored::Attribute*>;
+
+// The graph is built again through Graph::add and Dim's arithmetic, so it obeys this version's typing rules
+// and normal form, whichever version wrote it.
+class GraphReader {
+ public:
+  explicit GraphReader(std::span<const Bytes> blobs) : blobs_(blobs) {}
+
+  ir::Graph read(const stored::Graph& table) && {
+    for (const auto* symbol : *table.symbols()) graph_.add_symbol(symbol->str());
+    for (const auto* layer : *table.layers()) {
+      graph_.layers.push_back({layer->name()->str(), layer->op()->str(), read_shape(layer->shape()),
+                               layer->parameters(), read_dim(layer->multiply_adds())});
+    }
+    for (const auto* guard : *table.guards()) {
+      graph_.require({read_relation(guard->relation()), read_dim(guard->left()), read_dim(guard->right()),
+                      guard->need()->str()});
+    }
+    for (const auto* input : *table.inputs()) {
+      graph_.add_input(input->name()->str(), {enum_named<DType>(input->dtype()), read_shape(input->shape())});
+    }
+    for (const auto* node : *table.nodes()) {
+      std::vector<ir::Value> inputs;
+      for (const int number : *node->inputs()) inputs.push_back(value(number));
+      graph_.add(read_op(*node), std::move(inputs), to_vector(node->sources()));
+    }
+    for (const auto* output : *table.outputs())
+      graph_.add_output(output->name()->str(), value(output->value()));
+    ir::verify(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  ir::Value value(int number) const {
+    if (number < 0 || number >= graph_.value_count()) throw bad_input("value {} is not defined", number);
+    return {number};
+  }
+
+  static ir::Guard::Relation read_relation(stored::Relation relation) {
+    switch (relation) {
+      case stored::Relation::Equal: return ir::Guard::Relation::kEqual;
+      case stored::Relation::AtMost: return ir::Guard::Relation::kAtMost;
+    }
+    throw bad_input("a guard is of a kind unknown to this version of Tenon");
+  }
+
+  ir::Dim read_dim(const stored::Dim* table) const {
+    if (table == nullptr) throw bad_input("a formula lacks an operand");
+    ir::Dim sum = table->constant();
+    if (table->terms() == nullptr) return sum;
+    for (const auto* term : *table->terms()) {
+      ir::Dim product = term->coefficient();
+      for (const auto* atom : *term->factors()) product *= read_atom(*atom);
+      sum += product;
+    }
+    return sum;
+  }
+
+  ir::Dim read_atom(const stored::Atom& atom) const {
+    switch (atom.kind()) {
+      case stored::AtomKind::Symbol:
+        if (atom.symbol() >= graph_.symbols.size())
+          throw bad_input("symbol {} is not defined", atom.symbol());
+        return ir::Dim::symbol(static_cast<int>(atom.symbol()));
+      case stored::AtomKind::FloorDiv: return ir::floor_div(read_dim(atom.left()), read_dim(atom.right()));
+      case stored::AtomKind::Min: return ir::min(read_dim(atom.left()), read_dim(atom.right()));
+      case stored::AtomKind::Max: return ir::max(read_dim(atom.left()), read_dim(atom.right()));
+    }
+    throw bad_input("a formula has a function unknown to this version of Tenon");
+  }
+
+  ir::Shape read_shape(const flatbuffers::Vector<Offset<stored::Dim>>* tables) const {
+    ir::Shape shape;
+    for (const auto* table : *tables) shape.push_back(read_dim(table));
+    return shape;
+  }
+
+  template <size_t kIndex = 0>
+  ir::Op read_op(const stored::Node& node) const {
+    if constexpr (kIndex == std::variant_size_v<ir::Op>) {
+      throw bad_input("version {} of the op '{}' is unknown to this version of Tenon", node.version(),
+                      node.op()->string_view());
+    } else {
+      using Op = std::variant_alternative_t<kIndex, ir::Op>;
+      if (node.op()->string_view() != Op::kName || node.version() != version_of<Op>()) {
+        return read_op<kIndex + 1>(node);
+      }
+      Op op;
+      Attributes unread = list_attributes(node);
+      read_members("", op, unread);
+      expect_none(unread, Op::kName);
+      return op;
+    }
+  }
+
+  static Attributes list_attributes(const stored::Node& node) {
+    Attributes attributes;
+    for (const auto* attribute : *node.attributes()) attributes.emplace(attribute->name()->str(), attribute);
+    return attributes;
+  }
+
+  static void expect_none(const Attributes& unread, std::string_view op) {
+    if (unread.empty()) return;
+    throw bad_input("the attribute '{}' of the op '{}' is unknown to this version of Tenon",
+                    unread.begin()->first, op);
+  }
+
+  // A member that is newer than the file keeps its default.
+  template <HasFields T>
+  void read_members(const std::string& prefix, T& object, Attributes& unread) const {
+    for_each_field(object, [&]<class Member>(std::string_view field, Member& member) {
+      const std::string name = prefix + std::string(field);
+      if constexpr (HasFields<Member>) {
+        this->read_members(name + ".", member, unread);
+      } else if (const auto attribute = unread.extract(name)) {
+        this->read_value(*attribute.mapped(), member);
+      }
+    });
+  }
+
+  template <class Table>
+  static const Table& as(const stored::Attribute& attribute) {
+    const Table* table = attribute.value_as<Table>();
+    if (table == nullptr) throw bad_input("the attribute '{}' has the wrong type", attribute.name()->str());
+    return *table;
+  }
+
+  template <std::integral T>
+  static void read_value(const stored::Attribute& attribute, T& member) {
+    member = static_cast<T>(as<stored::Integer>(attribute).value());
+  }
+  template <HasName Enum>
+  static void read_value(const stored::Attribute& attribute, Enum& member) {
+    member = enum_named<Enum>(as<stored::Text>(attribute).value());
+  }
+  static void read_value(const stored::Attribute& attribute, ir::ScalarOp& member) {
+    const std::string_view name = as<stored::Text>(attribute).value()->string_view();
+    const std::optional<ir::ScalarOp> op = ir::scalar_op_named(name);
+    if (!op) throw bad_input("the scalar op '{}' is unknown to this version of Tenon", name);
+    member = *op;
+  }
+  static void read_value(const stored::Attribute& attribute, std::string& member) {
+    member = as<stored::Text>(attribute).value()->str();
+  }
+  static void read_value(const stored::Attribute& attribute, ir::Extents& member) {
+    member = to_vector(as<stored::Integers>(attribute).values());
+  }
+  void read_value(const stored::Attribute& attribute, ir::Dim& member) const {
+    member = read_dim(&as<stored::Dim>(attribute));
+  }
+  void read_value(const stored::Attribute& attribute, ir::Shape& member) const {
+    member = read_shape(as<stored::Dims>(attribute).values());
+  }
+  void read_value(const stored::Attribute& attribute, ir::Tensor& member) const {
+    const auto& tensor = as<stored::Tensor>(attribute);
+    member = {enum_named<DType>(tensor.dtype()), to_vector(tensor.shape()), blob_at(blobs_, tensor.blob())};
+  }
+
+  std::span<const Bytes> blobs_;
+  ir::Graph graph_;
+};
+
+}  // namespace
+
+ir::Graph read_graph(const stored::Graph& table, std::span<const Bytes> blobs) {
+  return GraphReader(blobs).read(table);
+}
+
+}  // namespace tenon::runtime
