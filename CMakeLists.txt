@@ -31,6 +31,7 @@ add_subdirectory(src/base)
 add_subdirectory(src/ir)
 add_subdirectory(src/reference)
 add_subdirectory(src/backends)
+add_subdirectory(src/backends/cpu)
 add_subdirectory(src/runtime)
 add_subdirectory(src/lowering)
 

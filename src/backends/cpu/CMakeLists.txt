@@ -1,0 +1,3 @@
+find_package(hwy REQUIRED)
+
+tenon_layer(cpu USES backends LINKS hwy::hwy)

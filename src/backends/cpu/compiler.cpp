@@ -1,0 +1,60 @@
+#include "backends/cpu/channelwise.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/loop_nest.h"
+#include "backends/cpu/product.h"
+#include "base/archive.h"
+
+namespace tenon::backends::cpu {
+namespace {
+
+// The SIMD kernels multiply and add in fp32, which holds fp16 and bf16 exactly.
+bool computes_in_fp32(const ir::Task& task) {
+  const DType type = task.anchor_as<ir::Pool>() != nullptr ? task.operands[0].dtype : task.precision.operands;
+  return task.precision.accumulation == DType::kFp32 && ir::compute_type(type) == DType::kFp32;
+}
+
+class CpuCompiler final : public Compiler {
+ public:
+  std::vector<Tactic> tactics(const ir::Task& task, const ir::Bindings& typical) const override {
+    std::vector<Tactic> tactics;
+    const auto offer = [&](const char* name, Method method, double seconds) {
+      const auto compile = [recipe = Recipe{task, method}] {
+        return Kernel{{}, to_archive(recipe).structure};
+      };
+      tactics.push_back({name, method == Method::kLoopNest ? Tier::kPlain : Tier::kPortable, seconds,
+                         std::nullopt, compile});
+    };
+    offer("plain", Method::kLoopNest, loop_nest_seconds(ir::as_loop_nest(task), typical));
+    if (!task.anchor || !computes_in_fp32(task)) return tactics;
+
+    if (is_channelwise(task)) {
+      offer("portable channelwise", Method::kChannelwise, channelwise_seconds(task, typical));
+    } else if (task.anchor_as<ir::Pool>() != nullptr) {
+      return tactics;
+    } else if (task.operands[1].is_constant && ir::is_static(task.operands[1].shape)) {
+      offer("portable packed product", Method::kPackedProduct, product_seconds(task, true, typical));
+      tactics.back().packing = {"fp32 panels",
+                                [task](const ir::Tensor& weights) { return pack_weights(task, weights); }};
+    } else {
+      offer("portable product", Method::kProduct, product_seconds(task, false, typical));
+    }
+    return tactics;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> prepare(const Recipe& recipe, const ir::Bindings& bindings) {
+  const ir::Task& task = recipe.task;
+  switch (recipe.method) {
+    case Method::kProduct: return prepare_product(task, false, bindings);
+    case Method::kPackedProduct: return prepare_product(task, true, bindings);
+    case Method::kChannelwise: return prepare_channelwise(task, bindings);
+    case Method::kLoopNest: break;
+  }
+  return std::make_unique<LoopNest>(ir::as_loop_nest(task), task.operands, bindings);
+}
+
+std::unique_ptr<Compiler> create_compiler() { return std::make_unique<CpuCompiler>(); }
+
+}  // namespace tenon::backends::cpu

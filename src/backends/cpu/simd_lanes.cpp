@@ -1,0 +1,211 @@
+// The primitives that regions run on.
+
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/simd.h"
+#include "backends/cpu/simd_targets.h"
+#include "ir/scalar_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_lanes.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::backends::cpu::HWY_NAMESPACE {
+namespace {
+
+using ir::ScalarOp;
+using Floats = hn::CappedTag<float, kWidestVector>;
+using Vector = hn::Vec<Floats>;
+using Integers = hn::RebindToSigned<Floats>;
+using Bools = hn::Rebind<uint8_t, Floats>;
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector load(const void* values, int64_t lane) {
+  return hn::LoadU(Floats(), static_cast<const float*>(values) + lane);
+}
+
+HWY_INLINE void store(Vector values, void* out, int64_t lane) {
+  hn::StoreU(values, Floats(), static_cast<float*>(out) + lane);
+}
+
+template <ScalarOp op>
+void unary(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    Vector x = load(a, lane);
+    if constexpr (op == ScalarOp::kNeg) x = hn::Neg(x);
+    if constexpr (op == ScalarOp::kAbs) x = hn::Abs(x);
+    if constexpr (op == ScalarOp::kFloor) x = hn::Floor(x);
+    if constexpr (op == ScalarOp::kCeil) x = hn::Ceil(x);
+    if constexpr (op == ScalarOp::kSqrt) x = hn::Sqrt(x);
+    if constexpr (op == ScalarOp::kExp) x = exponential(Floats(), x);
+    if constexpr (op == ScalarOp::kTanh) x = hyperbolic_tangent(Floats(), x);
+    if constexpr (op == ScalarOp::kSigmoid) x = sigmoid(Floats(), x);
+    store(x, out, lane);
+  }
+}
+
+template <ScalarOp op>
+void binary(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
+#pragma GCC unroll 2
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    Vector x = load(a, lane);
+    const Vector y = load(b, lane);
+    if constexpr (op == ScalarOp::kAdd) x = hn::Add(x, y);
+    if constexpr (op == ScalarOp::kSub) x = hn::Sub(x, y);
+    if constexpr (op == ScalarOp::kMul) x = hn::Mul(x, y);
+    if constexpr (op == ScalarOp::kDiv) x = hn::Div(x, y);
+    if constexpr (op == ScalarOp::kMin) x = minimum(x, y);
+    if constexpr (op == ScalarOp::kMax) x = maximum(x, y);
+    store(x, out, lane);
+  }
+}
+
+template <ScalarOp op>
+void comparison(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    const Vector x = load(a, lane);
+    const Vector y = load(b, lane);
+    const auto holds = op == ScalarOp::kEqual  ? hn::Eq(x, y)
+                       : op == ScalarOp::kLess ? hn::Lt(x, y)
+                                               : hn::Le(x, y);
+    const auto ones = hn::IfThenElseZero(hn::RebindMask(Integers(), holds), hn::Set(Integers(), 1));
+    hn::StoreU(hn::DemoteTo(Bools(), ones), Bools(), static_cast<uint8_t*>(out) + lane);
+  }
+}
+
+void selection(const void* a, const void* b, const void* c, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    const auto chosen = hn::PromoteTo(Integers(), hn::LoadU(Bools(), static_cast<const uint8_t*>(a) + lane));
+    const auto is_false = hn::RebindMask(Floats(), hn::Eq(chosen, hn::Zero(Integers())));
+    store(hn::IfThenElse(is_false, load(c, lane), load(b, lane)), out, lane);
+  }
+}
+
+LaneFunction find_apply(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::kNeg: return unary<ScalarOp::kNeg>;
+    case ScalarOp::kAbs: return unary<ScalarOp::kAbs>;
+    case ScalarOp::kFloor: return unary<ScalarOp::kFloor>;
+    case ScalarOp::kCeil: return unary<ScalarOp::kCeil>;
+    case ScalarOp::kSqrt: return unary<ScalarOp::kSqrt>;
+    case ScalarOp::kExp: return unary<ScalarOp::kExp>;
+    case ScalarOp::kTanh: return unary<ScalarOp::kTanh>;
+    case ScalarOp::kSigmoid: return unary<ScalarOp::kSigmoid>;
+    case ScalarOp::kAdd: return binary<ScalarOp::kAdd>;
+    case ScalarOp::kSub: return binary<ScalarOp::kSub>;
+    case ScalarOp::kMul: return binary<ScalarOp::kMul>;
+    case ScalarOp::kDiv: return binary<ScalarOp::kDiv>;
+    case ScalarOp::kMin: return binary<ScalarOp::kMin>;
+    case ScalarOp::kMax: return binary<ScalarOp::kMax>;
+    case ScalarOp::kEqual: return comparison<ScalarOp::kEqual>;
+    case ScalarOp::kLess: return comparison<ScalarOp::kLess>;
+    case ScalarOp::kLessOrEqual: return comparison<ScalarOp::kLessOrEqual>;
+    case ScalarOp::kSelect: return selection;
+    default: return nullptr;
+  }
+}
+
+// Where Highway emulates fp16, it neither rounds to nearest nor keeps infinities.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+void widen_halves(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes)
+    store(hn::PromoteTo(Floats(), hn::LoadU(Halves(), static_cast<const hwy::float16_t*>(a) + lane)), out,
+          lane);
+}
+
+void narrow_to_halves(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes)
+    hn::StoreU(hn::DemoteTo(Halves(), load(a, lane)), Halves(), static_cast<hwy::float16_t*>(out) + lane);
+}
+
+LaneFunction find_convert(DType from, DType to) {
+  if (from == DType::kFp16 && to == DType::kFp32) return widen_halves;
+  return from == DType::kFp32 && to == DType::kFp16 ? narrow_to_halves : nullptr;
+}
+#else
+LaneFunction find_convert(DType /*from*/, DType /*to*/) { return nullptr; }
+#endif
+
+void add_to_doubles(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
+  const hn::CappedTag<double, kWidestVector> doubles;
+  const hn::Rebind<float, decltype(doubles)> floats;
+  for (size_t lane = 0; lane < count; lane += hn::Lanes(doubles)) {
+    const auto term = hn::PromoteTo(doubles, hn::LoadU(floats, static_cast<const float*>(b) + lane));
+    const auto sum = hn::Add(hn::LoadU(doubles, static_cast<const double*>(a) + lane), term);
+    hn::StoreU(sum, doubles, static_cast<double*>(out) + lane);
+  }
+}
+
+void repeat(const void* values, int64_t count, int64_t width, void* out) {
+  for (int64_t row = 0; row < count; ++row) {
+    int32_t bits = 0;
+    std::memcpy(&bits, static_cast<const int32_t*>(values) + row, sizeof bits);
+    const Vector repeated = hn::BitCast(Floats(), hn::Set(Integers(), bits));
+    for (int64_t lane = 0; lane < width; lane += kLanes) store(repeated, out, row * width + lane);
+  }
+}
+
+float sum_of(const float* values, int64_t count) {
+  Vector sums = hn::Zero(Floats());
+  int64_t lane = 0;
+  for (; lane + kLanes <= count; lane += kLanes) sums = hn::Add(sums, load(values, lane));
+  float sum = hn::GetLane(hn::SumOfLanes(Floats(), sums));
+  for (; lane < count; ++lane) sum += values[lane];
+  return sum;
+}
+
+float maximum_of(const float* values, int64_t count) {
+  Vector highest = hn::Set(Floats(), -std::numeric_limits<float>::infinity());
+  int64_t lane = 0;
+  for (; lane + kLanes <= count; lane += kLanes) highest = maximum(highest, load(values, lane));
+  if (!hn::AllFalse(Floats(), hn::IsNaN(highest))) return std::numeric_limits<float>::quiet_NaN();
+  float result = hn::GetLane(hn::MaxOfLanes(Floats(), highest));
+  for (; lane < count; ++lane) result = ir::apply_scalar(ScalarOp::kMax, result, values[lane]);
+  return result;
+}
+
+// The last vector of a row overlaps the one before it.
+template <int64_t kBytes>
+void copy_rows_by(const void* from, int64_t from_pitch, void* to, int64_t to_pitch, int64_t rows,
+                  int64_t bytes) {
+  const hn::CappedTag<uint8_t, kBytes> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint8_t* source = static_cast<const uint8_t*>(from) + row * from_pitch;
+    uint8_t* target = static_cast<uint8_t*>(to) + row * to_pitch;
+    for (int64_t at = 0; at < bytes - kStep; at += kStep)
+      hn::StoreU(hn::LoadU(d, source + at), d, target + at);
+    hn::StoreU(hn::LoadU(d, source + bytes - kStep), d, target + bytes - kStep);
+  }
+}
+
+void copy_rows(const void* from, int64_t from_pitch, void* to, int64_t to_pitch, int64_t rows,
+               int64_t bytes) {
+  (bytes >= 64 ? copy_rows_by<64> : copy_rows_by<16>)(from, from_pitch, to, to_pitch, rows, bytes);
+}
+
+const LaneKernels* lane_table() {
+  static constexpr LaneKernels kTable{find_apply, find_convert, add_to_doubles, repeat,
+                                      sum_of,     maximum_of,   copy_rows};
+  return &kTable;
+}
+
+}  // namespace
+}  // namespace tenon::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::backends::cpu {
+
+HWY_EXPORT(lane_table);
+
+const LaneKernels& lane_kernels() { return *HWY_DYNAMIC_DISPATCH(lane_table)(); }
+
+}  // namespace tenon::backends::cpu
+#endif

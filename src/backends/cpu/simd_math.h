@@ -1,0 +1,89 @@
+// Vector forms of ir/scalar_math.h, good to a few units in the last place over the whole range.
+
+// Highway includes this once for each target.
+#if defined(TENON_SIMD_MATH_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_SIMD_MATH_H
+#undef TENON_SIMD_MATH_H
+#else
+#define TENON_SIMD_MATH_H
+#endif
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::backends::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+}
+
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
+
+// Returns the `fraction` and sets the `exponent` for which exp(x) = (1 + fraction) * 2^exponent.
+template <class D, class V, class Integers>
+HWY_INLINE V split_exp(D d, V x, Integers& exponent) {
+  const hn::RebindToSigned<D> integers;
+  // Adding this rounds to an integer, and leaves it in the low bits.
+  const V rounder = hn::Set(d, 0x1.8p23F);
+  const V shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);
+  exponent = hn::Sub(hn::BitCast(integers, shifted), hn::BitCast(integers, rounder));
+  const V whole = hn::Sub(shifted, rounder);
+  // ln 2 in two parts, the first so short that its product is exact.
+  V rest = hn::NegMulAdd(whole, hn::Set(d, 0x1.62e4p-1F), x);
+  rest = hn::NegMulAdd(whole, hn::Set(d, 1.42860682e-6F), rest);
+  V series = hn::MulAdd(rest, hn::Set(d, 1.0F / 5040), hn::Set(d, 1.0F / 720));
+  series = hn::MulAdd(rest, series, hn::Set(d, 1.0F / 120));
+  series = hn::MulAdd(rest, series, hn::Set(d, 1.0F / 24));
+  series = hn::MulAdd(rest, series, hn::Set(d, 1.0F / 6));
+  series = hn::MulAdd(rest, series, hn::Set(d, 1.0F / 2));
+  return hn::MulAdd(hn::Mul(rest, rest), series, rest);
+}
+
+template <class D, class Integers>
+HWY_INLINE hn::Vec<D> power_of_two(D d, Integers exponent) {
+  return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(hn::RebindToSigned<D>(), 127))));
+}
+
+// Unlike Min and Max, this keeps a NaN on every target.
+template <class D, class V>
+HWY_INLINE V clamped(D d, V x, float low, float high) {
+  x = hn::IfThenElse(hn::Lt(x, hn::Set(d, low)), hn::Set(d, low), x);
+  return hn::IfThenElse(hn::Gt(x, hn::Set(d, high)), hn::Set(d, high), x);
+}
+
+template <class D, class V>
+HWY_INLINE V exponential(D d, V x) {
+  hn::Vec<hn::RebindToSigned<D>> exponent;
+  const V fraction = split_exp(d, clamped(d, x, -105, 89), exponent);
+  // Scaling in two halves reaches subnormals and infinity.
+  const auto half = hn::ShiftRight<1>(exponent);
+  const V scale = power_of_two(d, half);
+  return hn::Mul(hn::MulAdd(fraction, scale, scale), power_of_two(d, hn::Sub(exponent, half)));
+}
+
+template <class D, class V>
+HWY_INLINE V sigmoid(D d, V x) {
+  const V one = hn::Set(d, 1.0F);
+  return hn::Div(one, hn::Add(one, exponential(d, hn::Neg(x))));
+}
+
+// From exp(2x) - 1, which does not cancel near zero.
+template <class D, class V>
+HWY_INLINE V hyperbolic_tangent(D d, V x) {
+  hn::Vec<hn::RebindToSigned<D>> exponent;
+  const V fraction = split_exp(d, clamped(d, hn::Abs(hn::Add(x, x)), 0, 40), exponent);
+  const V scale = power_of_two(d, exponent);
+  const V less_one = hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(d, 1.0F)));
+  return hn::CopySign(hn::Div(less_one, hn::Add(less_one, hn::Set(d, 2.0F))), x);
+}
+
+}  // namespace tenon::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,108 @@
+// The register-blocked kernel of matrix products and convolutions.
+
+#include <algorithm>
+
+#include "backends/cpu/simd.h"
+#include "backends/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_product.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::backends::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, kPanelWidth>;
+using Vector = hn::Vec<Floats>;
+constexpr int kLanes = hn::MaxLanes(Floats());
+constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
+// The sums take 24 of 32 registers with AVX-512 or NEON, and 12 of 16 with AVX2.
+constexpr int kMostPanels = kVectorsPerPanel == 1 ? 4 : 1;
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): the loops unroll, and these arrays become registers.
+template <int kRows, int kPanels>
+HWY_NOINLINE void multiply_tile(const ProductBlock& block, int64_t first_row, int64_t first_panel) {
+  constexpr int kVectors = kPanels * kVectorsPerPanel;
+  const Floats d;
+  const int64_t panel_pitch = block.panel_pitch;
+  const float* weights = block.weights + first_panel * panel_pitch;
+  // The tiles of a block take turns to fetch one panel of the next.
+  const int64_t ahead =
+      block.upcoming_weights - block.weights + first_row / kProductRows % kPanels * panel_pitch;
+
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 24
+  for (int at = 0; at < kRows * kVectors; ++at) sums[at / kVectors][at % kVectors] = hn::Zero(d);
+
+  const int64_t end = block.start + block.depth;
+  for (int64_t segment = 0; segment < block.segments; ++segment) {
+    const float* pieces[kRows];
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row)
+      pieces[row] = block.pieces[segment * block.piece_pitch + first_row + row];
+
+    for (int64_t k = block.start; k < end; ++k, weights += kPanelWidth) {
+      if constexpr (kVectors > 1) __builtin_prefetch(weights + ahead, 0, 2);
+      Vector right[kVectors];
+#pragma GCC unroll 4
+      for (int at = 0; at < kVectors; ++at)
+        right[at] =
+            hn::LoadU(d, weights + at / kVectorsPerPanel * panel_pitch + at % kVectorsPerPanel * kLanes);
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) {
+        const Vector left = hn::Set(d, pieces[row][k]);
+#pragma GCC unroll 4
+        for (int at = 0; at < kVectors; ++at) sums[row][at] = hn::MulAdd(left, right[at], sums[row][at]);
+      }
+    }
+  }
+
+  const int64_t pitch = block.panels * kPanelWidth;
+  float* out = block.out + first_row * pitch + first_panel * kPanelWidth;
+  const bool adds_to_out = block.adds_to_out;
+#pragma GCC unroll 24
+  for (int at = 0; at < kRows * kVectors; ++at) {
+    float* place = out + at / kVectors * pitch + at % kVectors * kLanes;
+    const Vector sum = sums[at / kVectors][at % kVectors];
+    hn::Store(adds_to_out ? hn::Add(sum, hn::Load(d, place)) : sum, d, place);
+  }
+}
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// Covers the rows from `row` on with tiles of kRows, and what is left with a smaller one.
+template <int kRows, int kPanels>
+void multiply_rows(const ProductBlock& block, int64_t row, int64_t panel) {
+  for (; row + kRows <= block.rows; row += kRows) multiply_tile<kRows, kPanels>(block, row, panel);
+  if constexpr (kRows > 1) {
+    if (row < block.rows) multiply_rows<kRows - 1, kPanels>(block, row, panel);
+  }
+}
+
+template <int kPanels>
+void multiply_panels(const ProductBlock& block, int64_t panel) {
+  for (; panel + kPanels <= block.panels; panel += kPanels)
+    multiply_rows<kProductRows, kPanels>(block, 0, panel);
+  if constexpr (kPanels > 1) multiply_panels<kPanels - 1>(block, panel);
+}
+
+void multiply(const ProductBlock& block) { multiply_panels<kMostPanels>(block, 0); }
+
+ProductFunction find_product() { return multiply; }
+
+}  // namespace
+}  // namespace tenon::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::backends::cpu {
+
+HWY_EXPORT(find_product);
+
+ProductFunction product_kernel() { return HWY_DYNAMIC_DISPATCH(find_product)(); }
+
+}  // namespace tenon::backends::cpu
+#endif
