@@ -1,0 +1,39 @@
+#include "passes/dead_code.h"
+
+#include "base/error.h"
+
+namespace tenon::passes {
+
+std::vector<int> count_live_uses(const ir::Graph& graph) {
+  std::vector<int> uses(graph.value_count());
+  for (const ir::Port& output : graph.outputs()) ++uses[output.value.number];
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (uses[node->output().number] == 0) continue;
+    for (const ir::Value input : node->inputs) ++uses[input.number];
+  }
+  return uses;
+}
+
+void copy_live_nodes(const ir::Graph& from, ir::Graph& to, std::span<const ir::Dim> symbols,
+                     const NodeCopier& copy) {
+  std::vector<ir::Value> copies(from.value_count());
+  for (const ir::Port& input : from.inputs()) {
+    ir::TensorType type = from.type(input.value);
+    if (!symbols.empty()) {
+      for (ir::Dim& size : type.shape) size = size.with_symbols(symbols);
+    }
+    copies[input.value.number] = to.add_input(input.name, std::move(type));
+  }
+  const std::vector<int> uses = count_live_uses(from);
+  for (const ir::Node& node : from.nodes()) {
+    TENON_ASSERT(node.outputs.size() == 1);
+    if (uses[node.output().number] == 0) continue;
+    std::vector<ir::Value> inputs;
+    for (const ir::Value input : node.inputs) inputs.push_back(copies[input.number]);
+    copies[node.output().number] =
+        with_context("node " + from.describe(node.sources), [&] { return copy(node, std::move(inputs)); });
+  }
+  for (const ir::Port& output : from.outputs()) to.add_output(output.name, copies[output.value.number]);
+}
+
+}  // namespace tenon::passes

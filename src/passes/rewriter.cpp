@@ -1,0 +1,67 @@
+#include "passes/rewriter.h"
+
+#include "base/error.h"
+#include "passes/common_subexpressions.h"
+#include "passes/dead_code.h"
+#include "reference/interpreter.h"
+
+namespace tenon::passes {
+
+ir::Graph Rewriter::sweep(const ir::Graph& graph, std::span<const Rule> rules, ThreadPool& pool,
+                          Trace& trace) {
+  Rewriter rewriter(graph.empty_copy(), rules, pool, trace);
+  const std::vector<int> uses = count_live_uses(graph);
+  copy_live_nodes(graph, rewriter.graph_, {}, [&](const ir::Node& node, std::vector<ir::Value> inputs) {
+    const ir::Value copy = rewriter.add(node.op, std::move(inputs), node.sources);
+    rewriter.uses_.resize(rewriter.graph_.value_count());
+    rewriter.uses_[copy.number] += uses[node.output().number];
+    return copy;
+  });
+  return std::move(rewriter.graph_);
+}
+
+ir::Value Rewriter::add(ir::Op op, std::vector<ir::Value> inputs, ir::Sources sources) {
+  ir::TensorType type = ir::infer_types(op, graph_.types(inputs)).front();
+  Match node{std::move(op), std::move(inputs), std::move(type), std::move(sources)};
+  for (const Rule& rule : rules_) {
+    if (const Replacement replacement = attempt(rule, node)) return *replacement;
+  }
+  return append(std::move(node));
+}
+
+Replacement Rewriter::attempt(const Rule& rule, const Match& node) {
+  if (trace_.is_at_limit()) return std::nullopt;
+  // Entered first, so that the rewrites which this one sets off count after it.
+  trace_.rewrites.push_back(rule.name);
+  const Replacement replacement = rule.apply(*this, node);
+  if (!replacement) {
+    trace_.rewrites.pop_back();
+  } else if (graph_.type(*replacement) != node.type) {
+    throw check_failed("the rewrite {} turned {} into {}", rule.name, node.type, graph_.type(*replacement));
+  }
+  return replacement;
+}
+
+ir::Value Rewriter::append(Match node) {
+  const auto [entry, is_new] = by_expression_.try_emplace(expression_key(node.op, node.inputs));
+  if (is_new || trace_.is_at_limit()) {
+    entry->second = graph_.add(std::move(node.op), std::move(node.inputs), std::move(node.sources));
+  } else {
+    trace_.rewrites.emplace_back("merge_common_subexpression");
+    // A constant does no layer's work, and one such as zero would otherwise collect them all.
+    if (node.as<ir::Constant>() == nullptr) graph_.add_sources(entry->second, node.sources);
+  }
+  return entry->second;
+}
+
+std::optional<Match> Rewriter::producer(ir::Value value) const {
+  const ir::Node* node = graph_.producer(value);
+  if (node == nullptr) return std::nullopt;
+  return Match{node->op, node->inputs, graph_.type(value), node->sources};
+}
+
+ir::Tensor Rewriter::evaluate(const ir::Op& op, const std::vector<ir::Tensor>& operands) const {
+  return reference::evaluate(op, operands, {}, pool_).front();
+}
+
+}  // namespace tenon::passes

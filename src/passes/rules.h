@@ -1,0 +1,35 @@
+#pragma once
+
+// The rewrites. To add one, declare it here and list it in simplify.cpp.
+
+#include "passes/rewriter.h"
+
+namespace tenon::passes {
+
+// identities.cpp: an op that gives back its operand.
+Replacement remove_identity(Rewriter& rewriter, const Match& node);
+
+// constant_folding.cpp: an op on constants, unless its result would be much larger than they are.
+Replacement fold_constants(Rewriter& rewriter, const Match& node);
+
+// shape_chains.cpp: an op on Sizes and constants becomes Sizes.
+Replacement fold_shape_chain(Rewriter& rewriter, const Match& node);
+
+// movement.cpp: two of a kind in a row become one.
+Replacement merge_reshapes(Rewriter& rewriter, const Match& node);
+Replacement merge_transposes(Rewriter& rewriter, const Match& node);
+Replacement merge_slices(Rewriter& rewriter, const Match& node);
+Replacement merge_concats(Rewriter& rewriter, const Match& node);
+// An Elementwise broadcasts by itself.
+Replacement absorb_broadcast(Rewriter& rewriter, const Match& node);
+// Evenly spaced constant indices need no look-up.
+Replacement gather_to_slice(Rewriter& rewriter, const Match& node);
+
+// padding.cpp: a Pad with zeros joins the window of a Conv or an average.
+Replacement fold_padding(Rewriter& rewriter, const Match& node);
+
+// channel_arithmetic.cpp: batch norm, or any arithmetic with a constant for each channel, joins the weights
+// and the bias of the Conv or MatMul before it.
+Replacement fold_channel_arithmetic(Rewriter& rewriter, const Match& node);
+
+}  // namespace tenon::passes

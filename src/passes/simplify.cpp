@@ -1,0 +1,41 @@
+#include "passes/simplify.h"
+
+#include <array>
+
+#include "passes/rules.h"
+
+namespace tenon::passes {
+namespace {
+
+// The first that fits a node is taken. Each must leave the graph simpler, or simplify() would never end.
+constexpr auto kRules = std::to_array<Rule>({
+    {"remove_identity", remove_identity},
+    {"fold_constants", fold_constants},
+    {"fold_shape_chain", fold_shape_chain},
+    {"merge_reshapes", merge_reshapes},
+    {"merge_transposes", merge_transposes},
+    {"merge_slices", merge_slices},
+    {"merge_concats", merge_concats},
+    {"absorb_broadcast", absorb_broadcast},
+    {"gather_to_slice", gather_to_slice},
+    {"fold_padding", fold_padding},
+    {"fold_channel_arithmetic", fold_channel_arithmetic},
+});
+
+}  // namespace
+
+ir::Graph simplify(const ir::Graph& graph, ThreadPool& pool, Trace& trace) {
+  // The last sweep rewrites nothing, and so leaves no dead code.
+  for (ir::Graph result = graph;;) {
+    const size_t rewrites = trace.rewrites.size();
+    result = Rewriter::sweep(result, kRules, pool, trace);
+    if (trace.rewrites.size() == rewrites) return result;
+  }
+}
+
+ir::Graph simplify(const ir::Graph& graph, ThreadPool& pool) {
+  Trace trace;
+  return simplify(graph, pool, trace);
+}
+
+}  // namespace tenon::passes
