@@ -160,11 +160,11 @@ void EngineFile::read_blobs(size_t header_end) {
 }
 
 ir::Graph EngineFile::graph() const {
-  if (header_->graph() == nullptr) throw bad_input("the engine file has no graph to rebuild from");
   if (header_->features()->size() > 0) {
     throw bad_input("the engine file needs the feature '{}', which is unknown to this version of Tenon",
                     header_->features()->Get(0)->string_view());
   }
+  if (header_->graph() == nullptr) throw bad_input("the engine file has no graph to rebuild from");
   try {
     return read_graph(*header_->graph(), blobs_);
   } catch (const Error& error) {
