@@ -1,0 +1,59 @@
+#include "base/archive.h"
+
+#include "support/failures.h"
+
+namespace tenon {
+namespace {
+
+struct Sample {
+  std::string text;
+  std::vector<int64_t> numbers;
+  std::map<std::string, double> table;
+  std::optional<ErrorKind> present, absent;
+  std::variant<int, std::string> either;
+  std::vector<Bytes> blobs;
+  TENON_FIELDS(text, numbers, table, present, absent, either, blobs)
+
+  friend bool operator==(const Sample&, const Sample&) = default;
+};
+
+Sample sample() {
+  const Bytes blob(std::string("weights"));
+  return {std::string("a\0b", 3), {INT64_MIN, 0, 7},   {{"", 0.5}, {"é", -1}}, ErrorKind::kUnavailable,
+          std::nullopt,           std::string("text"), {blob, Bytes(), blob}};
+}
+
+TEST(Archive, KeepsEveryKindOfMember) { EXPECT_TRUE(from_archive<Sample>(to_archive(sample())) == sample()); }
+
+TEST(Archive, SharesBlobsInsteadOfCopyingThem) {
+  const Sample original = sample();
+  const Archive archive = to_archive(original);
+  EXPECT_EQ(archive.blobs.size(), 2);
+  EXPECT_EQ(from_archive<Sample>(archive).blobs[2].data(), original.blobs[0].data());
+}
+
+// Cache keys rely on this.
+TEST(Archive, KeepsTheBoundariesBetweenValues) {
+  using Words = std::vector<std::string>;
+  EXPECT_FALSE(to_archive(Words{"ab", "c"}).structure == to_archive(Words{"a", "bc"}).structure);
+}
+
+TEST(Archive, RefusesWhatIsCutShort) {
+  const Archive whole = to_archive(sample());
+  for (size_t size = 0; size < whole.structure.size(); ++size) {
+    ASSERT_TRUE(is_refused(
+        [&] {
+          from_archive<Sample>({whole.structure.slice(0, size), whole.blobs});
+        },
+        {"damaged"}));
+  }
+  EXPECT_TRUE(is_refused([&] { from_archive<Sample>({whole.structure}); }, {"damaged"}));
+}
+
+TEST(Archive, RefusesAnAlternativeThatTheVariantLacks) {
+  const Archive third = to_archive(std::variant<int, float, char>('c'));
+  EXPECT_TRUE(is_refused([&] { from_archive<std::variant<int, float>>(third); }, {"damaged"}));
+}
+
+}  // namespace
+}  // namespace tenon

@@ -1,0 +1,139 @@
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "base/disk_cache.h"
+#include "base/system.h"
+#include "support/failures.h"
+#include "support/scratch_folder.h"
+
+namespace tenon {
+namespace {
+
+void write_text(const std::filesystem::path& path, const std::string& text) {
+  write_file(path, std::array{Bytes(text)}, Durability::kSurvivesPowerLoss);
+}
+
+// While it lives, a file cannot grow past a few bytes.
+class FullDisk {
+ public:
+  FullDisk() : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &limit_);
+    const rlimit small{8, limit_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &small);
+  }
+  ~FullDisk() {
+    setrlimit(RLIMIT_FSIZE, &limit_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit limit_{};
+};
+
+TEST(Files, AMappedFileOutlivesItsReplacement) {
+  const ScratchFolder folder;
+  const Bytes old = map_file(folder.write("file", "old"));
+  write_file(folder / "file", std::array{Bytes(std::string("ne")), Bytes(), Bytes(std::string("w"))},
+             Durability::kCache);
+  release_pages(old);
+  EXPECT_EQ(old.text(), "old");
+  EXPECT_EQ(folder.read("file"), "new");
+  EXPECT_EQ(folder.entries(), 1);
+}
+
+TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
+  const ScratchFolder folder;
+  folder.write("file", "old");
+  const auto write_too_much = [&] {
+    const FullDisk full;
+    write_text(folder / "file", std::string(100, 'x'));
+  };
+  EXPECT_TRUE(fails(ErrorKind::kUnavailable, write_too_much, {"cannot write", (folder / "file").string()}));
+  EXPECT_EQ(folder.read("file"), "old");
+  EXPECT_EQ(folder.entries(), 1);
+}
+
+TEST(Files, ALinkStaysALink) {
+  const ScratchFolder folder;
+  std::filesystem::create_symlink(folder.write("file", "old"), folder / "link");
+  write_text(folder / "link", "new");
+  EXPECT_TRUE(std::filesystem::is_symlink(folder / "link"));
+  EXPECT_EQ(folder.read("file"), "new");
+}
+
+TEST(Files, OnlyRegularFilesAreReadOrReplaced) {
+  const ScratchFolder folder;
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  for (const auto& path : {folder / "pipe", folder.path()}) {
+    EXPECT_TRUE(is_refused([&] { map_file(path); }, {path.string(), "not a regular file"}));
+    EXPECT_TRUE(is_refused([&] { write_text(path, "new"); }, {path.string(), "not a regular file"}));
+  }
+  EXPECT_TRUE(std::filesystem::is_fifo(folder / "pipe"));
+  EXPECT_TRUE(is_refused([&] { map_file(folder / "absent"); }, {"absent", "No such file"}));
+  EXPECT_TRUE(is_refused([&] { write_text(folder / "absent/file", ""); }, {"absent/file", "No such file"}));
+  EXPECT_EQ(map_file(folder.write("empty", "")).size(), 0);
+}
+
+class DiskCacheTest : public testing::Test {
+ protected:
+  const ScratchFolder folder_;
+  int warnings_ = 0;
+  const Log log_{{.on_log = [this](LogLevel /*level*/, std::string_view /*message*/) { ++warnings_; }}};
+  const DiskCache cache_{folder_ / "cache", log_};
+  const Hash key_ = hash_of("key");
+  const Bytes value_{std::string("value")};
+};
+
+TEST_F(DiskCacheTest, FindsWhatWasStoredUntilItIsErased) {
+  EXPECT_FALSE(cache_.find(key_));
+  cache_.store(key_, value_);
+  EXPECT_TRUE(DiskCache(folder_ / "cache", log_).find(key_) == value_);
+  EXPECT_FALSE(cache_.find(hash_of("another key")));
+  cache_.erase(key_);
+  EXPECT_FALSE(cache_.find(key_));
+}
+
+TEST_F(DiskCacheTest, ADamagedEntryIsAMissingOne) {
+  cache_.store(key_, value_);
+  const std::string name = "cache/" + key_.to_string();
+  const std::string sound = folder_.read(name);
+  for (size_t position = 0; position < sound.size(); ++position) {
+    std::string flipped = sound;
+    flipped[position] ^= 1;
+    for (const std::string& damaged : {flipped, sound.substr(0, position)}) {
+      folder_.write(name, damaged);
+      ASSERT_FALSE(cache_.find(key_)) << position;
+    }
+  }
+  cache_.store(key_, value_);
+  EXPECT_TRUE(cache_.find(key_) == value_);
+}
+
+TEST_F(DiskCacheTest, AFolderThatCannotBeWrittenCostsOneWarning) {
+  folder_.write("cache", "a file in its place");
+  cache_.store(key_, value_);
+  cache_.store(key_, value_);
+  EXPECT_EQ(warnings_, 1);
+  EXPECT_FALSE(cache_.find(key_));
+}
+
+TEST_F(DiskCacheTest, ReadersSeeWholeEntriesWhileOthersWrite) {
+  std::vector<std::jthread> threads;
+  for (const char letter : {'a', 'b', 'c', 'd'}) {
+    threads.emplace_back([&, letter] {
+      for (int round = 0; round < 30; ++round) {
+        cache_.store(key_, Bytes(std::string(50000, letter)));
+        const Bytes found = cache_.find(key_).value_or(value_);
+        ASSERT_TRUE(found.text() == std::string(50000, found.text()[0]));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tenon
