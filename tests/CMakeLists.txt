@@ -13,3 +13,6 @@ endfunction()
 
 tenon_tests(base tenon_base)
 tenon_tests(ir tenon_ir)
+tenon_tests(runtime tenon_runtime)
+target_compile_definitions(runtime_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/runtime/generated)
