@@ -35,6 +35,7 @@ add_subdirectory(src/backends)
 add_subdirectory(src/backends/cpu)
 add_subdirectory(src/runtime)
 add_subdirectory(src/lowering)
+add_subdirectory(src/builder)
 
 if(TENON_TESTS)
   enable_testing()

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <set>
+
+#include "base/archive.h"
+#include "builder/assembly.h"
+#include "builder/precision.h"
+#include "suite/suite.h"
+
+namespace tenon::test {
+namespace {
+
+using backends::Tactic;
+using HostBytes = std::vector<std::byte>;
+
+constexpr int64_t kGuardBytes = 4096;
+constexpr std::byte kPoison{0xff};  // NaN in every floating-point type.
+
+// An operand on the device, with poison around it and in its gaps, and no more alignment than it is promised.
+class Guarded {
+ public:
+  Guarded(const Backend& backend, backends::Stream& stream, const ir::View& view, const HostBytes& contents)
+      : stream_(stream),
+        start_(kGuardBytes + view.alignment),
+        image_(start_ + contents.size() + kGuardBytes, kPoison),
+        buffer_(backend.device->allocate(std::ssize(image_))) {
+    std::ranges::copy(contents, image_.begin() + start_);
+    stream.upload(buffer_.get(), image_);
+  }
+
+  backends::Address address() const { return buffer_.get() + start_; }
+  bool is_untouched() const { return download() == image_; }
+
+  // The elements of a view that started as poison. It fails the test if any other byte has changed.
+  ir::Tensor read(const ir::View& view, const ir::Bindings& bindings) const {
+    HostBytes bytes = download();
+    const ir::Extents shape = ir::evaluate(view.shape, bindings);
+    const ir::Extents strides = ir::evaluate(view.strides, bindings);
+    ir::Tensor elements = ir::read_strided(view.dtype, shape, &bytes[start_], strides);
+    ir::copy_strided(view.dtype, shape, image_.data(), ir::Extents(shape.size()), &bytes[start_], strides);
+    const int64_t changed = std::ranges::mismatch(bytes, image_).in1 - bytes.begin();
+    EXPECT_EQ(changed, std::ssize(bytes)) << "it wrote outside its output, at byte " << changed - start_;
+    return elements;
+  }
+
+ private:
+  HostBytes download() const {
+    HostBytes bytes(image_.size());
+    stream_.download(bytes, buffer_.get());
+    return bytes;
+  }
+
+  backends::Stream& stream_;
+  int64_t start_;
+  HostBytes image_;
+  backends::Buffer buffer_;
+};
+
+// One job at one shape. Its inputs and weights have so few digits that sums of products are exact in every
+// precision and order, so that tactics can be held to the rounding of the epilogue alone.
+class Bench {
+ public:
+  Bench(Case& net, const ir::Graph& graph, const lowering::Job& job, ir::Bindings bindings,
+        const Backend& backend)
+      : graph_(graph), job_(job), bindings_(std::move(bindings)), backend_(backend) {
+    for (const ir::View& view : std::span(job.task.operands).first(job.operands.size() - 1)) {
+      inputs_.push_back(view.is_constant ? HostBytes() : random_operand(net, view));
+    }
+  }
+
+  ir::Tensor run(const builder::Choice& choice, backends::Stream& stream) const {
+    const ir::View& output = job_.task.output();
+    std::vector<Guarded> operands;
+    for (int operand = 0; operand < std::ssize(inputs_); ++operand) {
+      operands.emplace_back(backend_, stream, job_.task.operands[operand], contents(operand, choice.tactic));
+    }
+    operands.emplace_back(backend_, stream, output, HostBytes(output.span_bytes(bindings_), kPoison));
+    const Guarded fault(backend_, stream, {}, HostBytes(sizeof(uint32_t)));
+
+    const auto executable = backend_.device->load(choice.kernel);
+    backends::Call call{executable.get(), {}, fault.address()};
+    for (const Guarded& operand : operands) call.operands.push_back(operand.address());
+    // A second launch shows whether the first left counters or partial sums behind.
+    stream.launch(call, bindings_);
+    stream.launch(call, bindings_);
+    stream.synchronize();
+
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      EXPECT_TRUE(operands[input].is_untouched()) << "it wrote to operand " << input;
+    }
+    return operands.back().read(output, bindings_);
+  }
+
+ private:
+  HostBytes random_operand(Case& net, const ir::View& view) const {
+    const ir::Extents shape = ir::evaluate(view.shape, bindings_);
+    std::vector<float> values(ir::product(shape));
+    for (float& value : values)
+      value = static_cast<float>(net.between(-16, 16)) / (is_float(view.dtype) ? 16 : 1);
+    HostBytes bytes(view.span_bytes(bindings_), kPoison);
+    ir::copy_strided(view.dtype, shape, ir::Tensor::from(view.dtype, shape, values).bytes().data(),
+                     ir::dense_strides(shape), bytes.data(), ir::evaluate(view.strides, bindings_));
+    return bytes;
+  }
+
+  HostBytes contents(int operand, const Tactic& tactic) const {
+    if (!job_.task.operands[operand].is_constant) return inputs_[operand];
+    const Bytes arranged = builder::arrange_constant(graph_, job_, operand, tactic);
+    return {arranged.data(), arranged.data() + arranged.size()};
+  }
+
+  const ir::Graph& graph_;
+  const lowering::Job& job_;
+  ir::Bindings bindings_;
+  const Backend& backend_;
+  std::vector<HostBytes> inputs_;
+};
+
+// The plain tactic, and a sample of the others, which takes from each tier in turn.
+std::vector<builder::Choice> compile_sample(Case& net, std::vector<Tactic> offered, int64_t most) {
+  std::set<std::string> names;
+  for (const Tactic& tactic : offered)
+    EXPECT_TRUE(names.insert(tactic.name).second) << tactic.name << " repeats";
+  EXPECT_EQ(offered.front().tier, Tier::kPlain);
+  EXPECT_FALSE(offered.front().packing);
+
+  std::array<std::vector<Tactic>, 3> by_tier;
+  for (const Tactic& tactic : std::span(offered).subspan(1))
+    by_tier.at(static_cast<int>(tactic.tier)).push_back(tactic);
+  std::vector<builder::Choice> sample{{offered.front(), offered.front().compile()}};
+  for (size_t turn = 0; std::ssize(sample) < std::min(most + 1, std::ssize(offered)); ++turn) {
+    std::vector<Tactic>& left = by_tier[turn % by_tier.size()];
+    if (left.empty()) continue;
+    const auto picked = left.begin() + net.between(0, std::ssize(left) - 1);
+    sample.push_back({*picked, picked->compile()});
+    left.erase(picked);
+  }
+  return sample;
+}
+
+void check_job(Case& net, const ir::Graph& graph, const lowering::Job& job, int64_t most,
+               const Backend& backend) {
+  const std::vector<builder::Choice> choices =
+      compile_sample(net, backend.compiler->tactics(job.task, net.runs().front()), most);
+  const auto stream = backend.device->create_stream(backends::StreamUse::kBuilding);
+  const DType stored = job.task.output().dtype;
+  const double tolerance = stored == DType::kBf16 ? 8e-3 : stored == DType::kFp16 ? 1e-3 : 2e-5;
+  for (const ir::Bindings& bindings : net.runs()) {
+    if (job.task.output().span_bytes(bindings) == 0) continue;
+    const Bench bench(net, graph, job, bindings, backend);
+    std::optional<ir::Tensor> plain;
+    for (const builder::Choice& choice : choices) {
+      SCOPED_TRACE(fmt::format("the tactic '{}' at sizes {}", choice.tactic.name, bracketed(bindings)));
+      const ir::Tensor result = bench.run(choice, *stream);
+      if (!plain) plain = result;
+      // A region's sums are of any terms, and so depend on their order.
+      EXPECT_TRUE(
+          matches(*plain, result, job.task.anchor ? Match::kEachElement : Match::kOverall, tolerance));
+    }
+  }
+}
+
+}  // namespace
+
+void check_tactics(Case& net, const Backend& backend) {
+  ir::Bindings largest = net.runs().front();
+  for (const ir::Bindings& bindings : net.runs()) {
+    std::ranges::transform(largest, bindings, largest.begin(), std::ranges::max);
+  }
+  const auto multiplies = [](const ir::Node& node) { return node.as<ir::Conv>() || node.as<ir::MatMul>(); };
+  // The products of a case share one allowance of compiles in each precision.
+  const int64_t products = std::max<int64_t>(std::ranges::count_if(net.graph.nodes(), multiplies), 1);
+  const int64_t most = setting("TENON_SUITE_TACTICS", std::max<int64_t>(4 / products, 2));
+
+  std::set<std::string> checked;
+  for (const Precision precision : backend.precisions) {
+    ir::Graph graph = net.graph;
+    builder::choose_precision(graph, precision, std::vector<bool>(graph.layers.size()));
+    for (const lowering::Job& job : lowering::lower(graph, largest).jobs) {
+      if (!checked.emplace(to_archive(job.task).structure.text()).second) continue;
+      SCOPED_TRACE(fmt::format("{}, the task for {}", precision, graph.describe(job.sources)));
+      EXPECT_NO_THROW(check_job(net, graph, job, precision == Precision::kFp16 ? 2 * most : most, backend));
+    }
+  }
+}
+
+}  // namespace tenon::test

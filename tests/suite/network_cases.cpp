@@ -1,0 +1,85 @@
+// Several layers together: views, shared buffers and branches.
+
+#include "suite/suite.h"
+
+namespace tenon::test {
+namespace {
+
+using ir::PoolKind;
+using ir::Value;
+
+SUITE_CASE(ConvsWriteIntoAConcat) {
+  const Value x = net.input({2, 16, 9, 10});
+  const Value joined = net.concat({net.relu(net.conv(x, 32)), net.relu(net.conv(x, 24, same(3)))}, 1);
+  net.output(net.pool(joined, PoolKind::kMax, same(3, 2)));
+}
+
+SUITE_CASE(ConvsWriteIntoMisalignedSlices) {
+  const Value x = net.input({1, 16, 9, 10});
+  const Value joined = net.concat({net.conv(x, 5), net.depthwise(x, same(3)), x, net.conv(x, 18)}, 1);
+  net.output(net.pool(joined, PoolKind::kAverage, same(3)));
+}
+
+SUITE_CASE(ConvsReadSplits) {
+  const Value x = net.pool(net.input({2, 45, 8, 8}), PoolKind::kMax, same(3));
+  net.output(net.conv(net.slice(x, 1, 8, 13), 16, same(3)));
+  net.output(net.depthwise(net.slice(x, 1, 21, 24), same(3)));
+  net.output(net.pool(net.slice(x, 2, 2, 5), PoolKind::kMax, same(3)));
+}
+
+SUITE_CASE(NestedConcatsOnEachAxis) {
+  const Value x = net.input({2, 8, 6, 6});
+  const Value a = net.pool(x, PoolKind::kMax, same(3));
+  const Value b = net.pool(a, PoolKind::kAverage, same(3));
+  const Value wide = net.concat({net.concat({a, b}, 1), net.concat({b, net.depthwise(b, same(3))}, 1)}, 3);
+  net.output(net.concat({wide, net.pool(wide, PoolKind::kMax, same(3))}, 0));
+  net.output(b);
+}
+
+SUITE_CASE(DetectionHeadsFlattenIntoOneOutput) {
+  const Value x = net.input({2, 16, 8, 6});
+  std::vector<Value> heads;
+  for (const int64_t stride : {1, 2}) {
+    const Value head = net.transpose(net.bias(net.conv(x, 6, same(3, stride))), {0, 2, 3, 1});
+    heads.push_back(net.reshape(head, {2, 3 * 48 / (stride * stride), 2}));
+  }
+  net.output(net.softmax(net.concat(heads, 1), 2));
+}
+
+SUITE_CASE(ResidualNetwork) {
+  Value x = net.relu(net.bias(net.conv(net.input({2, 3, 32, 32}), 16, same(3, 2))));
+  x = net.pool(x, PoolKind::kMax, same(3, 2));
+  const Value shortcut = net.bias(net.conv(x, 32, {.strides = {2}}));
+  x = net.relu(net.add(net.bias(net.conv(x, 32, same(3, 2))), shortcut));
+  net.output(net.bias(net.linear(net.reshape(net.reduce(x, ir::ReduceKind::kMean, {2, 3}), {2, 32}), 10)));
+}
+
+SUITE_CASE(SqueezeAndExcite) {
+  const Value x = net.silu(net.depthwise(net.input({2, 40, 10, 10}), same(3)));
+  const Value gate = net.bias(net.conv(net.reduce(x, ir::ReduceKind::kMean, {2, 3}), 40));
+  net.output(net.mul(x, net.apply(ir::ScalarOp::kSigmoid, {gate})));
+}
+
+// Layers that cost no tensor-core compile, wired at random, so that views and buffers meet in many ways.
+SUITE_RANDOM_CASES(RandomWiring, 30) {
+  std::vector<Value> values{net.input({net.between(1, 2), net.one_of({4, 8, 11, 16}), 6, 6})};
+  const auto any = [&] { return values[net.between(std::ssize(values) / 2, std::ssize(values) - 1)]; };
+  for (int layer = 0; layer < 10; ++layer) {
+    const Value x = any();
+    const Value other = values[net.between(0, std::ssize(values) - 1)];
+    const int64_t channels = net.shape(x)[1].constant();
+    const int64_t start = std::min<int64_t>(net.one_of({0, 1, 4, 8}), channels / 2 - 1);
+    switch (net.between(0, 6)) {
+      case 0: values.push_back(net.bias(net.depthwise(x, same(3)))); break;
+      case 1: values.push_back(net.pool(x, net.one_of({PoolKind::kMax, PoolKind::kAverage}), same(3))); break;
+      case 2: values.push_back(net.slice(x, 1, start, net.between(2, channels - start))); break;
+      case 3: values.push_back(net.transpose(x, {0, 1, 3, 2})); break;
+      case 4: values.push_back(net.shape(x) == net.shape(other) ? net.add(x, other) : net.silu(x)); break;
+      default: values.push_back(net.concat({x, other, net.pool(any(), PoolKind::kMax, same(3))}, 1));
+    }
+    if (layer == 9 || net.one_in(4)) net.output(values.back());
+  }
+}
+
+}  // namespace
+}  // namespace tenon::test

@@ -1,0 +1,54 @@
+#pragma once
+
+// The shared suite. A case writes a small graph, and becomes two tests on each back end:
+//
+//   CpuEngine.Name    builds it in each tier and precision, and compares the engine with the interpreter
+//   CpuTactics.Name   lowers it, and compares each task's tactics with the plain one, between guard bytes
+//
+// TENON_SUITE_SEED gives other random shapes and values. TENON_SUITE_TACTICS is the most tactics to try on
+// one task. On the GPU each of them costs a compile, so cases with many convolutions are dear.
+
+#include <functional>
+#include <string>
+
+#include "support/harness.h"
+#include "support/net.h"
+
+namespace tenon::test {
+
+struct Case : Net {
+  using Net::Net;
+
+  Match match = Match::kOverall;
+  bool has_ranges = true;  // If not, the build is told nothing about the dynamic sizes.
+  std::string failure;     // If set, a run must fail with a message that holds this.
+};
+
+struct Backend {
+  std::shared_ptr<backends::Device> device;
+  std::unique_ptr<backends::Compiler> compiler;
+  std::vector<Tier> tiers;
+  std::vector<Precision> precisions;
+};
+
+void check_engines(Case& net, const Backend& backend);
+void check_tactics(Case& net, const Backend& backend);
+
+// Registers the tests of a case. It returns a value so that it can run during static initialisation.
+bool add_case(const std::string& name, const std::function<void(Case&)>& write);
+// The same for `count` cases that differ in their seeds.
+bool add_random_cases(const std::string& name, int count, const std::function<void(Case&)>& write);
+
+int64_t setting(const char* variable, int64_t otherwise);
+
+}  // namespace tenon::test
+
+#define SUITE_CASE(name)                                   \
+  void write_##name(Case& net);                            \
+  const bool kAdded##name = add_case(#name, write_##name); \
+  void write_##name(Case& net)
+
+#define SUITE_RANDOM_CASES(name, count)                                   \
+  void write_##name(Case& net);                                           \
+  const bool kAdded##name = add_random_cases(#name, count, write_##name); \
+  void write_##name(Case& net)

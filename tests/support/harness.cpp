@@ -1,0 +1,65 @@
+#include "support/harness.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon::test {
+namespace {
+
+// Under this magnitude, errors count as absolute.
+constexpr double kFloor = 1e-2;
+// One element of a sum may be off by this many tolerances, relative to the largest.
+constexpr double kWorstElementTolerances = 3;
+
+template <class T, class Predicate>
+testing::AssertionResult all_agree(const ir::Tensor& expected, const ir::Tensor& actual, Predicate agree) {
+  const std::vector<T> wanted = expected.to_vector<T>();
+  const std::vector<T> found = actual.to_vector<T>();
+  std::vector<int64_t> wrong;
+  for (int64_t at = 0; at < std::ssize(wanted); ++at) {
+    if (!agree(wanted[at], found[at])) wrong.push_back(at);
+  }
+  if (wrong.empty()) return testing::AssertionSuccess();
+  std::string text = fmt::format("{} elements of {} are wrong:", wrong.size(), expected.type());
+  for (const int64_t at : std::span(wrong).first(std::min<size_t>(wrong.size(), 6))) {
+    const ir::Shape index = ir::unflatten(at, expected.type().shape);
+    text += fmt::format("\n  {} is {}, not {}", bracketed(index), found[at], wanted[at]);
+  }
+  return testing::AssertionFailure() << text;
+}
+
+}  // namespace
+
+std::vector<ir::Tensor> run(const runtime::Program& program, std::span<const ir::Tensor> inputs,
+                            const ir::Bindings& bindings) {
+  const auto stream = program.device().create_stream(backends::StreamUse::kBuilding);
+  runtime::Workspace workspace(program, bindings, *stream);
+  workspace.upload_inputs(inputs);
+  workspace.poison();
+  const auto recording = stream->record(workspace.calls(), bindings);
+  stream->replay(*recording);
+  return workspace.download_outputs();
+}
+
+testing::AssertionResult matches(const ir::Tensor& expected, const ir::Tensor& actual, Match match,
+                                 double tolerance) {
+  if (expected.type() != actual.type()) {
+    return testing::AssertionFailure() << fmt::format("it is {}, not {}", actual.type(), expected.type());
+  }
+  if (!is_float(expected.dtype())) return all_agree<int64_t>(expected, actual, std::equal_to<>());
+
+  const backends::Difference overall = backends::difference(expected, actual);
+  const testing::AssertionResult elements =
+      all_agree<double>(expected, actual, [&](double wanted, double found) {
+        if (std::isnan(wanted)) return std::isnan(found);
+        if (std::isinf(wanted) || match == Match::kExact) return found == wanted;
+        const double scale =
+            match == Match::kOverall ? kWorstElementTolerances * overall.largest_expected : std::abs(wanted);
+        return std::abs(found - wanted) <= tolerance * std::max(scale, kFloor);
+      });
+  if (!elements || match != Match::kOverall || overall.relative_l2(kFloor) <= tolerance) return elements;
+  return testing::AssertionFailure() << fmt::format("its relative error is {:.2g}, against {:.2g}",
+                                                    overall.relative_l2(kFloor), tolerance);
+}
+
+}  // namespace tenon::test
