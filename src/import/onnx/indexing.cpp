@@ -1,0 +1,148 @@
+// Operators that pick, join and surround elements.
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "import/onnx/operators.h"
+#include "reference/formulas.h"
+
+namespace tenon::onnx {
+namespace {
+
+using ir::Dim;
+using ir::Extents;
+using ir::Shape;
+
+Expr join(Node& node) {
+  const std::vector<Expr> parts = node.all_inputs();
+  return concat(parts, to_axis(node.required<int64_t>("axis"), parts.front().rank()));
+}
+
+// From opset 18 on, the last part may be smaller.
+Shape equal_parts(Node& node, const Dim& total) {
+  const int64_t count = node.positive("num_outputs", node.declared_outputs());
+  node.require_equal(count, node.declared_outputs(), "as many outputs as num_outputs says");
+  Shape sizes(count, ceil_div(total, count));
+  if (node.opset() >= 18) sizes.back() = total - sizes.front() * (count - 1);
+  return sizes;
+}
+
+std::vector<Expr> split(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t axis = to_axis(node.integer("axis", 0), x.rank());
+  Shape sizes = node.formulas(1, "split", 13).value_or(Shape());
+  if (sizes.empty()) sizes = equal_parts(node, x.size(axis));
+  expect_count("split", sizes.size(), node.declared_outputs());
+  node.require_equal(std::accumulate(sizes.begin(), sizes.end(), Dim(0)), x.size(axis),
+                     "parts that add up to its input");
+  for (const Dim& size : sizes) node.require_at_most(0, size, "parts of no negative size");
+  std::vector<Expr> parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) {
+    parts.push_back(x.slice(axis, start, size));
+    start += size;
+  }
+  return parts;
+}
+
+// Exporters write a huge index for "as far as it goes". In a formula it is replaced by the end that it stands
+// for, and a guard makes sure that the axis is no longer.
+Dim from_start(Node& node, const Dim& index, const Dim& size) {
+  constexpr int64_t kHuge = 999'999'999;
+  if (!index.is_constant() || (index.constant() > -kHuge && index.constant() < kHuge)) {
+    return index + size * reference::is_below(index, 0);
+  }
+  const int64_t bounded = std::clamp(index.constant(), -(int64_t{1} << 62), int64_t{1} << 62);
+  if (size.is_constant()) return bounded < 0 ? size + bounded : bounded;
+  node.require_at_most(size, std::abs(bounded) - 1, "an axis that is shorter than its open end");
+  return bounded < 0 ? -1 : size;
+}
+
+Expr slice_axis(Node& node, const Expr& x, int64_t axis, const Dim& from, const Dim& to, int64_t step) {
+  if (step == 0) throw bad_input("its steps must not be zero");
+  const Dim size = x.size(axis);
+  const Dim stop = from_start(node, to, size);
+  // A start beyond the far end gives no elements, so only the near end needs clamping.
+  Dim start = max(from_start(node, from, size), 0);
+  if (step < 0) start = min(start, size - 1);
+  const Dim distance = step > 0 ? min(stop, size) - start : start - max(stop, -1);
+  step = std::clamp(step, -(int64_t{1} << 62), int64_t{1} << 62);
+  const Dim count = max(ceil_div(distance, std::abs(step)), 0);
+  return x.slice(axis, count == 0 ? 0 : start, count, known_at_most(count, 1) ? 1 : step);
+}
+
+Expr slice(Node& node) {
+  Expr x = node.input(0);
+  const Shape starts = Node::present(node.formulas(1, "starts", 10), "starts");
+  const Shape ends = Node::present(node.formulas(2, "ends", 10), "ends");
+  const Extents axes =
+      to_axes(node.integers(3, "axes", 10).value_or(axes_between(0, std::ssize(starts))), x.rank());
+  const Extents steps = node.integers(4, "steps", 10).value_or(Extents(starts.size(), 1));
+  expect_count("ends", ends.size(), starts.size());
+  expect_count("axes", axes.size(), starts.size());
+  expect_count("steps", steps.size(), starts.size());
+  for (size_t i = 0; i < axes.size(); ++i) x = slice_axis(node, x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+Expr gather(Node& node) {
+  const Expr x = node.input(0);
+  return x.gather(to_axis(node.integer("axis", 0), x.rank()), node.input(1));
+}
+
+// Pads one axis with its own elements. A negative amount crops first.
+Expr pad_from_inside(Node& node, const Expr& whole, int64_t axis, const Dim& before, const Dim& after,
+                     const std::string& mode) {
+  const Dim size = whole.size(axis) + min(before, 0) + min(after, 0);
+  const Dim added = max(before, 0) + max(after, 0);
+  node.require_at_most(min(added, 1), size, "elements to pad with");
+  const Expr x = whole.slice(axis, -min(before, 0), size);
+  if (added == 0) return x;
+  const auto number = [&](const Dim& value) { return size_value(node.emitter(), value); };
+  const Expr position = iota(node.emitter(), size + added) - number(max(before, 0));
+  const Expr last = number(size - 1);
+  if (mode == "edge") return x.gather(axis, clip(position, 0, last));
+  // A negative remainder is an index from the end.
+  if (mode == "wrap") return x.gather(axis, position % number(size));
+  return x.gather(axis, last - abs(abs(position) % number(2 * (size - 1)) - last));
+}
+
+Expr pad(Node& node) {
+  Expr x = node.input(0);
+  const Shape amounts = Node::present(node.formulas(1, "pads", 11), "pads");
+  const Extents axes = to_axes(node.integers(3, "axes", 18).value_or(axes_between(0, x.rank())), x.rank());
+  expect_count("pads", amounts.size(), 2 * axes.size());
+  ir::Pad op{Shape(x.rank(), 0), Shape(x.rank(), 0)};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    op.before[axes[i]] = amounts[i];
+    op.after[axes[i]] = amounts[i + axes.size()];
+    node.require_at_most(-amounts[i] - amounts[i + axes.size()], x.size(axes[i]),
+                         "to crop no more than there is");
+  }
+  const Expr fill =
+      node.opset() < 11 ? x.scalar(node.real("value", 0)) : node.optional_input(2).value_or(x.scalar(0));
+  const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode == "constant") return x.apply(op, {fill.reshape({})});
+  for (const int64_t axis : axes) x = pad_from_inside(node, x, axis, op.before[axis], op.after[axis], mode);
+  return x;
+}
+
+Expr triangle(Node& node) {
+  const Expr x = node.input_of_rank(0, 2);
+  const Expr columns = iota(node.emitter(), x.size(x.rank() - 1));
+  const Expr diagonals = columns - iota(node.emitter(), x.size(x.rank() - 2)).along(0, 2);
+  const Expr k = node.optional_input(1).value_or(diagonals.scalar(0)).reshape({});
+  return where(node.flag("upper", true) ? diagonals >= k : diagonals <= k, x, 0);
+}
+
+}  // namespace
+
+std::vector<Operator> indexing() {
+  return {
+      {"Concat", join}, {"Gather", gather}, {"Pad", pad},
+      {"Slice", slice}, {"Split", split},   {"Trilu", triangle},
+  };
+}
+
+}  // namespace tenon::onnx

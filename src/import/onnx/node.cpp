@@ -1,0 +1,159 @@
+#include "import/onnx/node.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace tenon::onnx {
+namespace {
+
+// As ONNX names it.
+std::string_view kind_of(const Attribute& attribute) {
+  if (const auto* other = std::get_if<OtherAttribute>(&attribute)) return other->kind;
+  return std::array{"INT", "FLOAT", "STRING", "INTS", "FLOATS", "TENSOR"}.at(attribute.index());
+}
+
+}  // namespace
+
+int Node::output_count() const {
+  int count = static_cast<int>(source_.outputs.size());
+  while (count > 0 && source_.outputs[count - 1].empty()) --count;
+  return count;
+}
+
+std::optional<Expr> Node::optional_input(size_t position) {
+  read_inputs_.insert(position);
+  return position < inputs_.size() ? inputs_[position] : std::nullopt;
+}
+
+Expr Node::input(size_t position) {
+  const std::optional<Expr> input = optional_input(position);
+  if (!input) throw bad_input("it needs an input at position {}, but was given none", position);
+  return *input;
+}
+
+std::vector<Expr> Node::all_inputs() {
+  std::vector<Expr> inputs{input(0)};
+  while (inputs.size() < inputs_.size()) inputs.push_back(input(inputs.size()));
+  return inputs;
+}
+
+Expr Node::input_of_rank(size_t position, int least_rank) {
+  const Expr x = input(position);
+  if (x.rank() < least_rank) {
+    throw bad_input("input '{}' needs at least {} axes, but is {}", source_.inputs[position], least_rank, x);
+  }
+  return x;
+}
+
+ir::Shape Node::formulas(size_t position) {
+  const Expr x = input(position);
+  if (!is_integer(x.dtype()))
+    throw bad_input("input '{}' must hold integers, but is {}", source_.inputs[position], x);
+  if (const std::optional<ir::Sizes> sizes = emitter_.known_formulas(x.value())) return sizes->values;
+  throw bad_input(
+      "input '{}' must follow from constants and shapes, but is known only at run time, which is not "
+      "supported",
+      source_.inputs[position]);
+}
+
+ir::Shape Node::sizes(size_t position) {
+  ir::Shape sizes = formulas(position);
+  for (const ir::Dim& size : sizes) {
+    require_at_most(0, size, fmt::format("no negative size in '{}'", source_.inputs[position]));
+  }
+  return sizes;
+}
+
+ir::Tensor Node::constant(size_t position) {
+  if (const std::optional<ir::Tensor> tensor = emitter_.known_tensor(input(position).value())) return *tensor;
+  throw bad_input(
+      "input '{}' must follow from constants, but is known only at run time, which is not supported",
+      source_.inputs[position]);
+}
+
+std::optional<ir::Shape> Node::formulas(size_t position, std::string_view name, int64_t input_since) {
+  if (opset_ >= input_since)
+    return optional_input(position) ? std::optional(formulas(position)) : std::nullopt;
+  const std::optional<ir::Extents> values = find<ir::Extents>(name);
+  return values ? std::optional(ir::to_shape(*values)) : std::nullopt;
+}
+
+std::optional<ir::Extents> Node::integers(size_t position, std::string_view name, int64_t input_since) {
+  const std::optional<ir::Shape> values = formulas(position, name, input_since);
+  if (!values) return std::nullopt;
+  if (!ir::is_static(*values)) throw bad_input("its {} must be constant, but depend on a dynamic size", name);
+  return ir::evaluate(*values);
+}
+
+template <class T>
+std::optional<T> Node::find(std::string_view name) {
+  const auto entry = source_.attributes.find(name);
+  if (entry == source_.attributes.end()) return std::nullopt;
+  read_attributes_.emplace(name);
+  if (const T* value = std::get_if<T>(&entry->second)) return *value;
+  throw bad_input("attribute '{}' must be of type {}, but is {}", name, kind_of(T{}), kind_of(entry->second));
+}
+
+template std::optional<int64_t> Node::find(std::string_view);
+template std::optional<float> Node::find(std::string_view);
+template std::optional<std::string> Node::find(std::string_view);
+template std::optional<std::vector<int64_t>> Node::find(std::string_view);
+template std::optional<std::vector<float>> Node::find(std::string_view);
+template std::optional<ir::Tensor> Node::find(std::string_view);
+
+int64_t Node::positive(std::string_view name, std::optional<int64_t> fallback) {
+  const int64_t value = fallback ? integer(name, *fallback) : required<int64_t>(name);
+  if (value <= 0) throw bad_input("attribute '{}' must be positive, but is {}", name, value);
+  return value;
+}
+
+std::string Node::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  std::string chosen = find<std::string>(name).value_or(std::string(*choices.begin()));
+  if (std::ranges::count(choices, chosen) == 0) {
+    throw bad_input("attribute '{}' must be one of {}, but is '{}'", name, bracketed(choices), chosen);
+  }
+  return chosen;
+}
+
+void Node::ignore(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) read_attributes_.emplace(name);
+}
+
+void Node::missing(std::string_view name) { throw bad_input("it needs '{}', but was not given that", name); }
+
+void Node::check_all_read() const {
+  for (const auto& [name, value] : source_.attributes) {
+    if (!read_attributes_.contains(name)) {
+      throw bad_input("attribute '{}' is not supported for this operator in opset {}", name, opset_);
+    }
+  }
+  for (size_t position = 0; position < inputs_.size(); ++position) {
+    if (inputs_[position] && !read_inputs_.contains(position)) {
+      throw bad_input("it takes no input at position {} in opset {}, but was given '{}'", position, opset_,
+                      source_.inputs[position]);
+    }
+  }
+}
+
+int64_t to_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank)
+    throw bad_input("it needs an axis of a tensor of rank {}, but was given {}", rank, axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+ir::Extents to_axes(ir::Extents axes, int rank) {
+  for (int64_t& axis : axes) axis = to_axis(axis, rank);
+  if (std::set(axes.begin(), axes.end()).size() != axes.size()) {
+    throw bad_input("it needs each axis at most once, but was given {}", bracketed(axes));
+  }
+  return axes;
+}
+
+void expect_count(std::string_view what, size_t count, size_t expected) {
+  if (count != expected)
+    throw bad_input("its {} must have {} values, but it was given {}", what, expected, count);
+}
+
+}  // namespace tenon::onnx

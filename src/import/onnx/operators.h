@@ -1,0 +1,44 @@
+#pragma once
+
+// To add an operator, write a function from a Node to its results, and list it in its family's table.
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "import/onnx/node.h"
+
+namespace tenon::onnx {
+
+// The newest version of the default domain that the importers follow.
+inline constexpr int64_t kNewestOpset = 29;
+
+enum class Arithmetic {
+  kAsTyped,
+  // For operators that take several steps: 16-bit floats arrive as FP32, and the first result is cast to the
+  // type of the first input.
+  kWide,
+};
+
+struct Operator {
+  using OneResult = Expr (*)(Node&);
+  using SeveralResults = std::vector<Expr> (*)(Node&);
+
+  std::string_view name;
+  std::variant<OneResult, SeveralResults> import;
+  Arithmetic arithmetic = Arithmetic::kAsTyped;
+};
+
+// The families, each in the file of its name.
+std::vector<Operator> activations();
+std::vector<Operator> arithmetic();
+std::vector<Operator> generators();
+std::vector<Operator> indexing();
+std::vector<Operator> normalizations();
+std::vector<Operator> products();
+std::vector<Operator> reductions();
+std::vector<Operator> resizing();
+std::vector<Operator> shaping();
+std::vector<Operator> windows();
+
+}  // namespace tenon::onnx

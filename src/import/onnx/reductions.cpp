@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <limits>
+
+#include "import/onnx/operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using ir::ReduceKind;
+
+// Keeps the axes, with size 1.
+using Reduction = Expr (*)(const Expr& x, const ir::Extents& axes);
+
+template <ReduceKind Kind>
+Expr plain(const Expr& x, const ir::Extents& axes) {
+  if (x.dtype() != DType::kBool) return x.reduce(Kind, axes);
+  return x.cast(DType::kUint8).reduce(Kind, axes).cast(DType::kBool);
+}
+
+Expr as_float(const Expr& x) { return is_float(x.dtype()) ? x : x.cast(DType::kFp64); }
+
+Expr sum(const Expr& x, const ir::Extents& axes) { return x.reduce(ReduceKind::kSum, axes); }
+Expr sum_of_squares(const Expr& x, const ir::Extents& axes) { return sum(x * x, axes); }
+Expr l1_norm(const Expr& x, const ir::Extents& axes) { return sum(abs(x), axes); }
+Expr l2_norm(const Expr& x, const ir::Extents& axes) { return sqrt(sum_of_squares(as_float(x), axes)); }
+Expr log_sum(const Expr& x, const ir::Extents& axes) { return log(sum(as_float(x), axes)); }
+
+Expr log_sum_exp(const Expr& input, const ir::Extents& axes) {
+  const Expr x = as_float(input);
+  const Expr largest = x.reduce(ReduceKind::kMax, axes);
+  const Expr shift = where(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
+  return log_sum(exp(x - shift), axes) + shift;
+}
+
+template <Reduction Reduce, int AxesInputSince = 18>
+Expr reduction(Node& node) {
+  const Expr x = node.input(0);
+  ir::Extents axes = to_axes(node.integers(1, "axes", AxesInputSince).value_or(ir::Extents()), x.rank());
+  const bool empty_means_none = node.flag("noop_with_empty_axes");
+  if (axes.empty() && !empty_means_none) axes = axes_between(0, x.rank());
+  std::ranges::sort(axes);
+  const Expr result = Reduce(x, axes);
+  return node.flag("keepdims", true) ? result : result.squeeze(axes);
+}
+
+// The first or last position that holds the extreme. As in NumPy, NaN is one.
+template <ReduceKind Kind>
+Expr position_of(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t axis = to_axis(node.integer("axis", 0), x.rank());
+  node.require_at_most(1, x.size(axis), "an element to choose");
+  const Expr is_extreme = equal(x, x.reduce(Kind, {axis})) | !equal(x, x);
+  const Expr positions = iota(node.emitter(), x.size(axis)).along(axis, x.rank());
+  const Expr last = size_value(node.emitter(), x.size(axis) - 1);
+  const Expr result = node.flag("select_last_index")
+                          ? where(is_extreme, positions, 0).reduce(ReduceKind::kMax, {axis})
+                          : where(is_extreme, positions, last).reduce(ReduceKind::kMin, {axis});
+  return node.flag("keepdims", true) ? result : result.squeeze({axis});
+}
+
+template <ReduceKind Kind>
+Expr global_pool(Node& node) {
+  const Expr x = node.input_of_rank(0, 2);
+  return x.reduce(Kind, axes_between(2, x.rank()));
+}
+
+Expr global_lp_pool(Node& node) {
+  const Expr x = node.input_of_rank(0, 2);
+  const auto p = static_cast<double>(node.integer("p", 2));
+  return pow(sum(pow(abs(x), p), axes_between(2, x.rank())), 1 / p);
+}
+
+}  // namespace
+
+std::vector<Operator> reductions() {
+  return {
+      {"ArgMax", position_of<ReduceKind::kMax>},
+      {"ArgMin", position_of<ReduceKind::kMin>},
+      {"GlobalAveragePool", global_pool<ReduceKind::kMean>},
+      {"GlobalLpPool", global_lp_pool, Arithmetic::kWide},
+      {"GlobalMaxPool", global_pool<ReduceKind::kMax>},
+      {"ReduceL1", reduction<l1_norm>},
+      {"ReduceL2", reduction<l2_norm>, Arithmetic::kWide},
+      {"ReduceLogSum", reduction<log_sum>, Arithmetic::kWide},
+      {"ReduceLogSumExp", reduction<log_sum_exp>, Arithmetic::kWide},
+      {"ReduceMax", reduction<plain<ReduceKind::kMax>>},
+      {"ReduceMean", reduction<plain<ReduceKind::kMean>>},
+      {"ReduceMin", reduction<plain<ReduceKind::kMin>>},
+      {"ReduceProd", reduction<plain<ReduceKind::kProduct>>},
+      {"ReduceSum", reduction<sum, 13>},
+      {"ReduceSumSquare", reduction<sum_of_squares>, Arithmetic::kWide},
+  };
+}
+
+}  // namespace tenon::onnx

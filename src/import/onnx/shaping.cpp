@@ -1,0 +1,143 @@
+// Operators that give the same elements another shape or order.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "import/onnx/operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using ir::Dim;
+using ir::Extents;
+using ir::Shape;
+
+Expr reshape(Node& node) {
+  const Expr x = node.input(0);
+  Shape shape = Node::present(node.formulas(1, "shape", 5), "shape");
+  const bool zero_copies = !node.flag("allowzero");
+  const std::string given = bracketed(shape);
+  std::optional<int> inferred;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Dim& size = shape[axis];
+    const bool can_copy = zero_copies && axis < x.rank();
+    if (size == -1 && !inferred) {
+      inferred = axis;
+      size = 1;
+    } else if (can_copy && (size == 0 || size == x.size(axis))) {
+      size = x.size(axis);
+    } else {
+      // A formula is taken for a plain size, so it must not come out as -1, or as a 0 that would copy.
+      const Dim least = can_copy ? min(x.size(axis), 1) : Dim(zero_copies ? 1 : 0);
+      node.require_at_most(least, size, fmt::format("a valid size on axis {} of the shape {}", axis, given));
+    }
+  }
+  if (inferred) {
+    const Dim count = ir::product(x.shape());
+    const Dim others = ir::product(shape);
+    if (others == 0 || (count.is_constant() && others.is_constant() && mod(count, others) != 0)) {
+      throw bad_input("no size for the -1 in {} suits {}", given, x);
+    }
+    shape[*inferred] = floor_div(count, others);
+  }
+  return x.reshape(shape);
+}
+
+Expr flatten(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t given = node.integer("axis", 1);
+  const int64_t axis = given == x.rank() ? given : to_axis(given, x.rank());
+  const Shape shape = x.shape();
+  return x.reshape({ir::product(std::span(shape).first(axis)), ir::product(std::span(shape).subspan(axis))});
+}
+
+Expr squeeze(Node& node) {
+  const Expr x = node.input(0);
+  const std::optional<Extents> axes = node.integers(1, "axes", 13);
+  if (axes && !axes->empty()) return x.squeeze(to_axes(*axes, x.rank()));
+  // A result has one rank, so a dynamic size must not be 1.
+  Shape shape = x.shape();
+  std::erase(shape, 1);
+  for (const Dim& size : shape) {
+    node.require_at_most(1, max(size - 1, 1 - size), "its axes given, if a dynamic size is to be 1");
+  }
+  return x.reshape(shape);
+}
+
+Expr unsqueeze(Node& node) {
+  const Expr x = node.input(0);
+  Extents axes = Node::present(node.integers(1, "axes", 13), "axes");
+  axes = to_axes(axes, x.rank() + static_cast<int>(axes.size()));
+  std::ranges::sort(axes);
+  Shape shape = x.shape();
+  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return x.reshape(shape);
+}
+
+Expr transpose(Node& node) {
+  const Expr x = node.input(0);
+  Extents reversed = axes_between(0, x.rank());
+  std::ranges::reverse(reversed);
+  return x.transpose(node.find<Extents>("perm").value_or(reversed));
+}
+
+Expr expand(Node& node) {
+  const Expr x = node.input(0);
+  return x.broadcast(broadcast_shapes(x.shape(), node.sizes(1)));
+}
+
+Expr tile(Node& node) {
+  Expr x = node.input(0);
+  const Shape repeats = node.sizes(1);
+  expect_count("repeats", repeats.size(), x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    const Expr split = x.split(axis, {1, x.size(axis)});
+    x = split.stretch(axis, repeats[axis]).merge(axis, axis + 2);
+  }
+  return x;
+}
+
+Expr image_input(Node& node) {
+  const Expr x = node.input(0);
+  if (x.rank() != 4) throw bad_input("it needs an input of 4 axes, but was given {}", x);
+  return x;
+}
+
+Expr depth_to_space(Node& node) {
+  const Expr x = image_input(node);
+  const int64_t block = node.positive("blocksize");
+  const Dim depth = floor_div(x.size(1), Dim(block) * block);
+  const Expr blocks = node.choice("mode", {"DCR", "CRD"}) == "DCR"
+                          ? x.split(1, {block, block, depth}).transpose({0, 3, 4, 1, 5, 2})
+                          : x.split(1, {depth, block, block}).transpose({0, 1, 4, 2, 5, 3});
+  return blocks.merge(4, 6).merge(2, 4);
+}
+
+Expr space_to_depth(Node& node) {
+  const Expr x = image_input(node);
+  const int64_t block = node.positive("blocksize");
+  const Expr blocks =
+      x.split(3, {floor_div(x.size(3), block), block}).split(2, {floor_div(x.size(2), block), block});
+  const bool is_depth_last = node.choice("mode", {"DCR", "CRD"}) == "DCR";
+  return blocks.transpose(is_depth_last ? Extents{0, 3, 5, 1, 2, 4} : Extents{0, 1, 3, 5, 2, 4}).merge(1, 4);
+}
+
+}  // namespace
+
+std::vector<Operator> shaping() {
+  return {
+      {"DepthToSpace", depth_to_space},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Identity", [](Node& node) { return node.input(0); }},
+      {"Reshape", reshape},
+      {"SpaceToDepth", space_to_depth},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Transpose", transpose},
+      {"Unsqueeze", unsqueeze},
+  };
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,132 @@
+#include "import/onnx/tensor_reader.h"
+
+#include <onnx.pb.h>
+
+#include <bit>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "import/onnx/model.h"
+
+namespace tenon::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using proto::TensorProto;
+
+static_assert(std::endian::native == std::endian::little, "ONNX's raw data is used in place");
+
+// A typed field holds each element in the low bytes of one entry, 16-bit floats included.
+template <class Entry>
+Bytes pack(const google::protobuf::RepeatedField<Entry>& entries, DType dtype) {
+  std::string bytes;
+  bytes.reserve(static_cast<size_t>(entries.size()) * size_of(dtype));
+  for (const Entry& entry : entries) bytes.append(reinterpret_cast<const char*>(&entry), size_of(dtype));
+  return Bytes(std::move(bytes));
+}
+
+Bytes typed_data(const TensorProto& tensor, DType dtype) {
+  switch (dtype) {
+    case DType::kFp32: return pack(tensor.float_data(), dtype);
+    case DType::kFp64: return pack(tensor.double_data(), dtype);
+    case DType::kInt64: return pack(tensor.int64_data(), dtype);
+    case DType::kUint32:
+    case DType::kUint64: return pack(tensor.uint64_data(), dtype);
+    default: return pack(tensor.int32_data(), dtype);
+  }
+}
+
+size_t to_count(const proto::StringStringEntryProto& entry) {
+  const std::string& text = entry.value();
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw bad_input("the {} of its external data must be a number of bytes, but is '{}'", entry.key(), text);
+  }
+  return count;
+}
+
+// With links followed, as far as the path exists.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path result = fs::weakly_canonical(path, error);
+  if (error) throw bad_input("cannot read {}: {}", path.string(), error.message());
+  return result;
+}
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  const fs::path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+}  // namespace
+
+DType to_dtype(int64_t code) {
+  switch (code) {
+    case TensorProto::FLOAT: return DType::kFp32;
+    case TensorProto::FLOAT16: return DType::kFp16;
+    case TensorProto::BFLOAT16: return DType::kBf16;
+    case TensorProto::DOUBLE: return DType::kFp64;
+    case TensorProto::INT8: return DType::kInt8;
+    case TensorProto::INT16: return DType::kInt16;
+    case TensorProto::INT32: return DType::kInt32;
+    case TensorProto::INT64: return DType::kInt64;
+    case TensorProto::UINT8: return DType::kUint8;
+    case TensorProto::UINT16: return DType::kUint16;
+    case TensorProto::UINT32: return DType::kUint32;
+    case TensorProto::UINT64: return DType::kUint64;
+    case TensorProto::BOOL: return DType::kBool;
+    default: break;
+  }
+  const bool has_name = code >= 0 && code <= TensorProto::DataType_MAX;
+  throw bad_input("the element type {} is not supported",
+                  has_name ? TensorProto::DataType_Name(static_cast<int>(code)) : std::to_string(code));
+}
+
+ir::Tensor TensorReader::take(TensorProto& tensor) {
+  const DType dtype = to_dtype(tensor.data_type());
+  const ir::Extents shape(tensor.dims().begin(), tensor.dims().end());
+  Bytes bytes;
+  if (tensor.data_location() == TensorProto::EXTERNAL) {
+    bytes = external_data(tensor, (ir::Dim(ir::product(shape)) * size_of(dtype)).constant());
+  } else {
+    bytes = tensor.has_raw_data() ? Bytes(std::move(*tensor.mutable_raw_data())) : typed_data(tensor, dtype);
+  }
+  // A bool is read as a byte, which makes any that is not zero a proper true.
+  return ir::Tensor(dtype == DType::kBool ? DType::kUint8 : dtype, shape, bytes).cast(dtype);
+}
+
+Bytes TensorReader::external_data(const TensorProto& tensor, size_t expected_size) {
+  std::string location;
+  size_t offset = 0;
+  size_t length = expected_size;
+  for (const proto::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = to_count(entry);
+    if (entry.key() == "length") length = to_count(entry);
+  }
+  if (location.empty()) throw bad_input("its data is external, but has no location");
+  const Bytes& file = external_file(location);
+  if (offset > file.size() || length > file.size() - offset) {
+    throw bad_input("its data should be {} bytes from byte {} of '{}', but that file has only {} bytes",
+                    length, offset, location, file.size());
+  }
+  return file.slice(offset, length);
+}
+
+const Bytes& TensorReader::external_file(const fs::path& location) {
+  if (const auto known = files_.find(location); known != files_.end()) return known->second;
+  const fs::path model = fs::absolute(model_path_);
+  const fs::path file = resolved(model.parent_path() / location);
+  // Download caches make both the model and its data links into one other folder.
+  const bool is_near =
+      lies_in(file, resolved(model.parent_path())) || lies_in(file, resolved(model).parent_path());
+  if (!lies_in(location.lexically_normal(), ".") || !is_near) {
+    throw bad_input("its external data must lie in the model's folder, but '{}' leads to {}",
+                    location.string(), file.string());
+  }
+  return files_.emplace(location, map_file(file)).first->second;
+}
+
+}  // namespace tenon::onnx
