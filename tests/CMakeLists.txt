@@ -20,4 +20,5 @@ target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sr
 add_library(test_harness STATIC support/harness.cpp support/net.cpp)
 target_include_directories(test_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_harness PUBLIC tenon_builder tenon_cpu GTest::gtest)
+tenon_tests(cpu test_harness)
 tenon_tests(suite test_harness $<TARGET_NAME_IF_EXISTS:tenon_cuda>)
