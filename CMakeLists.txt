@@ -37,6 +37,7 @@ add_subdirectory(src/backends/cpu)
 add_subdirectory(src/runtime)
 add_subdirectory(src/lowering)
 add_subdirectory(src/builder)
+add_subdirectory(src/api)
 
 if(TENON_TESTS)
   enable_testing()

@@ -16,6 +16,8 @@ tenon_tests(ir tenon_ir)
 tenon_tests(runtime tenon_runtime)
 target_compile_definitions(runtime_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/runtime/generated)
+tenon_tests(api tenon tenon_runtime)
+target_compile_definitions(api_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 add_library(test_harness STATIC support/harness.cpp support/net.cpp)
 target_include_directories(test_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include "api/boundary.h"
+#include "api/state.h"
+
+namespace tenon {
+namespace {
+
+using runtime::Plan;
+
+std::vector<PortInfo> describe_ports(const std::vector<runtime::PlanPort>& ports, const Plan& plan,
+                                     const ir::Bindings& bindings) {
+  const std::vector<std::string> names = plan.symbol_names();
+  std::vector<PortInfo> infos;
+  for (const runtime::PlanPort& port : ports) {
+    PortInfo info{port.name, port.type.dtype, {}, ir::evaluate(port.type.shape, bindings)};
+    for (const ir::Dim& size : port.type.shape) info.dims.push_back(size.to_string(names));
+    infos.push_back(std::move(info));
+  }
+  return infos;
+}
+
+void describe_layers_and_steps(const Plan& plan, const ir::Bindings& bindings, Description& description) {
+  for (const ir::SourceLayer& layer : plan.layers) {
+    description.layers.push_back({layer.name, layer.op, "none", ir::evaluate(layer.shape, bindings),
+                                  layer.parameters, layer.multiply_adds.evaluate(bindings)});
+    description.parameters += layer.parameters;
+    description.multiply_adds += description.layers.back().multiply_adds;
+  }
+  for (const runtime::Step& step : plan.steps) {
+    StepInfo info{{}, step.tactic, step.tier, step.precision, step.multiply_adds.evaluate(bindings)};
+    for (const int source : step.sources) {
+      info.layers.push_back(plan.layers[source].name);
+      description.layers[source].steps.push_back(static_cast<int>(description.steps.size()));
+    }
+    description.steps.push_back(std::move(info));
+  }
+  // Beside the step that does a layer's arithmetic, there may be copies into and out of its layout.
+  for (LayerInfo& layer : description.layers) {
+    if (layer.steps.empty()) continue;
+    const int main =
+        std::ranges::max(layer.steps, {}, [&](int step) { return description.steps[step].multiply_adds; });
+    layer.precision = description.steps[main].precision;
+  }
+}
+
+MemoryInfo describe_memory(const Plan& plan, const ir::Bindings& bindings) {
+  const runtime::Schedule schedule = runtime::make_schedule(plan, bindings);
+  MemoryInfo memory{0, schedule.arena_bytes, schedule.live_bytes};
+  for (const Bytes& constant : plan.constants) memory.weight_bytes += std::ssize(constant.span());
+  return memory;
+}
+
+}  // namespace
+
+Description Engine::describe(const Shapes& shapes) const {
+  return api::guarded([&] {
+    const Plan& plan = state_->program->plan();
+    const backends::DeviceInfo& device = state_->program->device().info();
+    const ir::Bindings bindings = runtime::bind_named_shapes(plan, shapes);
+    Description description{device.id, device.name, state_->precision,
+                            describe_ports(plan.inputs, plan, bindings),
+                            describe_ports(plan.outputs, plan, bindings)};
+    describe_layers_and_steps(plan, bindings, description);
+    description.memory = describe_memory(plan, bindings);
+    description.checks = state_->checks;
+    return description;
+  });
+}
+
+}  // namespace tenon

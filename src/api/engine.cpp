@@ -1,0 +1,108 @@
+// Building, loading and saving.
+
+#include "tenon/engine.h"
+
+#include "api/boundary.h"
+#include "api/machine.h"
+#include "api/state.h"
+#include "base/system.h"
+#include "base/version.h"
+#include "import/onnx/import.h"
+#include "runtime/engine_file.h"
+
+namespace tenon {
+namespace {
+
+using runtime::CompiledTag;
+
+Engine make_engine(Engine::State state) {
+  return Engine(std::make_shared<const Engine::State>(std::move(state)));
+}
+
+Engine compile(const ir::Graph& graph, const BuildOptions& options, const builder::Workshop& workshop) {
+  builder::Built built = builder::build(graph, options, workshop);
+  std::vector<Bytes> file =
+      runtime::encode_engine(graph, options, {built.program->plan(), built.checks},
+                             CompiledTag::of_this_build(workshop.device->info().target));
+  return make_engine({std::move(built.program), options.precision, std::move(built.checks), std::move(file)});
+}
+
+// Why none of the compiled parts that have these tags is of use.
+std::string describe_mismatch(const std::vector<CompiledTag>& tags, const CompiledTag& needed) {
+  if (tags.empty()) return "it has no compiled part";
+  std::vector<std::string> targets;
+  for (const CompiledTag& found : tags) {
+    if (found.target == needed.target) {
+      return fmt::format("it was compiled by Tenon {} (build {}), and this is {} (build {})", found.version,
+                         found.fingerprint, needed.version, needed.fingerprint);
+    }
+    targets.push_back(found.target);
+  }
+  return fmt::format("it was compiled for {}, and this device is {}", fmt::join(targets, " and "),
+                     needed.target);
+}
+
+Engine rebuild(const runtime::EngineFile& file, const std::filesystem::path& path,
+               const builder::Workshop& workshop) {
+  const ir::Graph graph = file.graph();
+  const BuildOptions options = file.options();
+  workshop.log.warn(
+      "rebuilding {}: {}. Save the engine again to skip this next time", path.string(),
+      describe_mismatch(file.tags(), CompiledTag::of_this_build(workshop.device->info().target)));
+  return compile(graph, options, workshop);
+}
+
+}  // namespace
+
+Engine build(const std::filesystem::path& model, const BuildOptions& options,
+             const Environment& environment) {
+  return api::guarded([&] {
+    if (is_engine_file(model))
+      throw bad_input("{}: expected a model to build, found an engine to load", model.string());
+    const ir::Graph graph = onnx::import_model(model);
+    api::Machine machine(environment);
+    machine.open_compiler();
+    machine.report_choice();
+    return api::guarded(model, [&] { return compile(graph, options, machine.workshop()); });
+  });
+}
+
+Engine load(const std::filesystem::path& path, const Environment& environment) {
+  return api::guarded([&] {
+    const Bytes mapped = map_file(path);
+    const auto file = api::guarded(path, [&] { return runtime::EngineFile(mapped); });
+    api::Machine machine(environment);
+    return api::guarded(path, [&] {
+      std::optional<runtime::Compiled> compiled = file.compiled(machine.device()->info().target);
+      if (!compiled) {
+        // Opening the compiler can change the device, to one that the file suits after all.
+        machine.open_compiler();
+        compiled = file.compiled(machine.device()->info().target);
+      }
+      machine.report_choice();
+      if (!compiled) return rebuild(file, path, machine.workshop());
+      auto program = std::make_shared<const runtime::Program>(std::move(compiled->plan), machine.device());
+      release_pages(mapped);  // Checking touched them all; only weights that the CPU runs on will return.
+      return make_engine(
+          {std::move(program), file.options().precision, std::move(compiled->checks), {mapped}});
+    });
+  });
+}
+
+void Engine::save(const std::filesystem::path& path) const {
+  api::guarded([&] { write_file(path, state_->file, Durability::kSurvivesPowerLoss); });
+}
+
+bool is_engine_file(const std::filesystem::path& path) {
+  try {
+    return runtime::has_engine_magic(map_file(path));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::string version() { return std::string(version_number()); }
+
+std::filesystem::path library_path() { return api::guarded(own_binary_path); }
+
+}  // namespace tenon

@@ -1,0 +1,80 @@
+#include "api/machine.h"
+
+#include <charconv>
+
+#include "api/no_cuda.h"
+#include "backends/cpu/cpu.h"
+#include "base/error.h"
+#include "base/system.h"
+
+namespace tenon::api {
+namespace {
+
+// Of "cuda" or "cuda:N".
+std::optional<int> cuda_ordinal(std::string_view name) {
+  if (name == "cuda") return 0;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int ordinal = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, failure] = std::from_chars(name.data() + kPrefix.size(), end, ordinal);
+  return failure == std::errc() && stop == end && ordinal >= 0 ? std::optional(ordinal) : std::nullopt;
+}
+
+std::filesystem::path default_cache_dir() {
+  if (const auto folder = environment_variable("TENON_CACHE_DIR")) return *folder;
+  return user_cache_folder() / "tenon";
+}
+
+}  // namespace
+
+Machine::Machine(const Environment& environment)
+    : log_(environment),
+      threads_(environment.threads),
+      cache_dir_(environment.cache_dir.empty() ? default_cache_dir() : environment.cache_dir) {
+  if (threads_ < 0) throw bad_input("threads: expected 0 or more, found {}", threads_);
+  const bool is_default = environment.device.empty();
+  const std::string name =
+      is_default ? environment_variable("TENON_DEVICE").value_or("auto") : environment.device;
+  if (name == "cpu") {
+    device_ = backends::cpu::open_device(threads_);
+  } else if (const std::optional<int> ordinal = cuda_ordinal(name)) {
+    device_ = with_context(fmt::format("cannot use the device {}", name),
+                           [&] { return backends::cuda::open_device(*ordinal); });
+  } else if (name == "auto") {
+    is_automatic_ = true;
+    try {
+      device_ = backends::cuda::open_device(0);
+      reason_ = "it is the first GPU";
+    } catch (const Error& error) {
+      fall_back_to_cpu(error);
+    }
+  } else {
+    throw bad_input("{}: expected auto, cpu, cuda or cuda:N, found '{}'",
+                    is_default ? "TENON_DEVICE" : "device", name);
+  }
+}
+
+void Machine::open_compiler() {
+  if (device_->info().memory == Memory::kCuda) {
+    try {
+      compiler_ = backends::cuda::create_compiler(*device_, cache_dir_, log_);
+    } catch (const Error& error) {
+      fall_back_to_cpu(error);
+      log_.warn("the GPU stays unused, since nothing can be compiled for it: {}", error.what());
+    }
+  }
+  if (compiler_ == nullptr) compiler_ = backends::cpu::create_compiler();
+}
+
+void Machine::fall_back_to_cpu(const Error& cause) {
+  if (!is_automatic_ || cause.kind() != ErrorKind::kUnavailable) throw cause;
+  device_ = backends::cpu::open_device(threads_);
+  reason_ = fmt::format("no GPU is usable: {}", cause.what());
+}
+
+void Machine::report_choice() const {
+  if (is_automatic_) log_.info("using {} ({}), since {}", device_->info().id, device_->info().name, reason_);
+}
+
+}  // namespace tenon::api

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/program.h"
+#include "tenon/engine.h"
+
+namespace tenon {
+
+struct Engine::State {
+  std::shared_ptr<const runtime::Program> program;
+  Precision precision = Precision::kTf32;
+  std::vector<CheckInfo> checks;
+  std::vector<Bytes> file;  // What save writes: pieces that share the weights, or the mapped file itself.
+};
+
+}  // namespace tenon
