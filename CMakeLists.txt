@@ -38,6 +38,7 @@ add_subdirectory(src/runtime)
 add_subdirectory(src/lowering)
 add_subdirectory(src/builder)
 add_subdirectory(src/api)
+add_subdirectory(src/cli)
 
 if(TENON_TESTS)
   enable_testing()

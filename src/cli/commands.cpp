@@ -1,0 +1,93 @@
+#include "commands.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+
+#include "errors.h"
+#include "files.h"
+#include "npy.h"
+
+namespace tenon::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path output_file(const fs::path& folder, size_t index) {
+  return folder / fmt::format("output_{}.npy", index);
+}
+
+void prepare_output_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw usage_error("{}: cannot make this folder: {}", folder.string(), error.message());
+  require_replaceable(output_file(folder, 0));
+}
+
+// An engine that is built for one run is best tuned and verified at the sizes of that run.
+void default_to_shapes_of(const Inputs& inputs, BuildOptions& options) {
+  if (!options.dims.empty()) return;
+  for (const auto& [name, array] : inputs) {
+    options.shapes.insert({name, {array.shape, array.shape, array.shape}});
+  }
+}
+
+void require_picked_shapes(const Shapes& picked, const Inputs& inputs) {
+  for (const auto& [name, array] : inputs) {
+    const auto shape = picked.find(name);
+    if (shape != picked.end() && shape->second != array.shape) {
+      throw usage_error("input '{}': expected the shape {} that --shape or --dim picks, found {}", name,
+                        fmt::join(shape->second, "x"), fmt::join(array.shape, "x"));
+    }
+  }
+}
+
+}  // namespace
+
+void build_command(const ModelRequest& request, fs::path output, const Report& report) {
+  if (output.empty()) output = request.path.filename().replace_extension(".tenon");
+  std::error_code ignored;
+  if (!request.is_engine() && fs::equivalent(request.path, output, ignored)) {
+    throw usage_error("{}: the engine would replace its own model; give -o another name", output.string());
+  }
+  require_replaceable(output);
+
+  const auto start = std::chrono::steady_clock::now();
+  const Model model = open_model(request);
+  model.engine.save(output);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  report.built(model.description, output, elapsed.count());
+}
+
+void run_command(ModelRequest request, const std::map<std::string, fs::path>& input_files,
+                 const fs::path& output_dir, const Report& report) {
+  Inputs inputs;
+  for (const auto& [name, file] : input_files) inputs[name] = read_npy(file);
+  prepare_output_folder(output_dir);
+  if (!request.is_engine()) default_to_shapes_of(inputs, request.options);
+
+  const Model model = open_model(request);
+  const std::vector<Array> arrays = naming(request.path.string(), [&] {
+    require_picked_shapes(model.shapes, inputs);
+    return Context(model.engine).run(inputs);
+  });
+
+  std::vector<WrittenOutput> outputs;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    outputs.push_back({model.description.outputs[i].name, arrays[i], output_file(output_dir, i)});
+    write_npy(outputs.back().file, arrays[i]);
+  }
+  report.ran(model.description, outputs);
+}
+
+void bench_command(const ModelRequest& request, BenchOptions options, const Report& report) {
+  const Model model = open_model(request);
+  options.shapes = model.shapes;
+  report.benched(model.description, bench(model.engine, options));
+}
+
+void inspect_command(const ModelRequest& request, const Report& report) {
+  report.inspected(open_model(request).description);
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "model.h"
+#include "report.h"
+
+namespace tenon::cli {
+
+// An empty `output` means the model's name with .tenon, in the current folder.
+void build_command(const ModelRequest& request, std::filesystem::path output, const Report& report);
+
+void run_command(ModelRequest request, const std::map<std::string, std::filesystem::path>& input_files,
+                 const std::filesystem::path& output_dir, const Report& report);
+
+void bench_command(const ModelRequest& request, BenchOptions options, const Report& report);
+
+void inspect_command(const ModelRequest& request, const Report& report);
+
+}  // namespace tenon::cli

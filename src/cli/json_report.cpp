@@ -1,0 +1,127 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "report.h"
+
+namespace tenon {
+
+using Json = nlohmann::ordered_json;
+
+// The JSON library finds these by their arguments' namespace.
+
+static void to_json(Json& json, const PortInfo& port) {
+  json = {{"name", port.name}, {"type", name_of(port.type)}, {"dims", port.dims}, {"shape", port.shape}};
+}
+
+static void to_json(Json& json, const LayerInfo& layer) {
+  json = {{"name", layer.name},
+          {"op", layer.op},
+          {"precision", layer.precision},
+          {"shape", layer.shape},
+          {"parameters", layer.parameters},
+          {"multiply_adds", layer.multiply_adds},
+          {"steps", layer.steps}};
+}
+
+static void to_json(Json& json, const StepInfo& step) {
+  json = {{"layers", step.layers},
+          {"tactic", step.tactic},
+          {"tier", name_of(step.tier)},
+          {"precision", step.precision},
+          {"multiply_adds", step.multiply_adds}};
+}
+
+static void to_json(Json& json, const MemoryInfo& memory) {
+  json = {{"weight_bytes", memory.weight_bytes},
+          {"arena_bytes", memory.arena_bytes},
+          {"live_bytes", memory.live_bytes}};
+}
+
+static void to_json(Json& json, const OutputError& error) {
+  json = {{"name", error.name}, {"relative_l2", error.relative_l2}, {"worst_element", error.worst_element}};
+}
+
+static void to_json(Json& json, const CheckInfo& check) {
+  json = {{"shapes", check.shapes},
+          {"samples", check.samples},
+          {"reference", check.reference},
+          {"tolerance", check.tolerance},
+          {"outputs", check.outputs}};
+}
+
+namespace cli {
+namespace {
+
+void print(const Json& document) {
+  fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+Json heading(const Description& engine) {
+  return {{"device", engine.device},
+          {"device_name", engine.device_name},
+          {"precision", name_of(engine.precision)}};
+}
+
+Json summary(const Description& engine) {
+  Json json = heading(engine);
+  json["inputs"] = engine.inputs;
+  json["outputs"] = engine.outputs;
+  json["parameters"] = engine.parameters;
+  json["multiply_adds"] = engine.multiply_adds;
+  json["memory"] = engine.memory;
+  return json;
+}
+
+class JsonReport final : public Report {
+ public:
+  void built(const Description& engine, const std::filesystem::path& file, double seconds) const override {
+    Json json = summary(engine);
+    json["checks"] = engine.checks;
+    json["file"] = file.string();
+    json["file_bytes"] = std::filesystem::file_size(file);
+    json["seconds"] = seconds;
+    print(json);
+  }
+
+  void ran(const Description& engine, const std::vector<WrittenOutput>& outputs) const override {
+    Json json = heading(engine);
+    json["outputs"] = Json::array();
+    for (const auto& [name, array, file] : outputs) {
+      json["outputs"].push_back(
+          {{"name", name}, {"type", name_of(array.type)}, {"shape", array.shape}, {"file", file.string()}});
+    }
+    print(json);
+  }
+
+  void benched(const Description& engine, const BenchResult& result) const override {
+    Json json = summary(engine);
+    json["runs"] = result.compute_ms.size();
+    json["median_ms"] = result.percentile_ms(50);
+    json["min_ms"] = result.percentile_ms(0);
+    json["p90_ms"] = result.percentile_ms(90);
+    json["p99_ms"] = result.percentile_ms(99);
+    json["max_ms"] = result.percentile_ms(100);
+    json["upload_ms"] = result.upload_ms;
+    json["download_ms"] = result.download_ms;
+    for (size_t i = 0; i < result.step_ms.size(); ++i) {
+      json["profile"].emplace_back(engine.steps[i])["ms"] = result.step_ms[i];
+    }
+    print(json);
+  }
+
+  void inspected(const Description& engine) const override {
+    Json json = summary(engine);
+    json["layers"] = engine.layers;
+    json["steps"] = engine.steps;
+    json["checks"] = engine.checks;
+    print(json);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Report> json_report() { return std::make_unique<JsonReport>(); }
+
+}  // namespace cli
+}  // namespace tenon

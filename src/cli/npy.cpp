@@ -1,0 +1,158 @@
+#include "npy.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "errors.h"
+#include "files.h"
+#include "syntax.h"
+
+namespace tenon::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+// NumPy's names without the byte order, in the order of DType.
+constexpr std::array<std::string_view, 13> kTypeCodes{"f4", "f2", "V2", "f8", "i1", "i2", "i4",
+                                                      "i8", "u1", "u2", "u4", "u8", "b1"};
+
+struct Header {
+  DType type = DType::kFp32;
+  bool big_endian = false;
+  bool column_major = false;
+  std::vector<int64_t> shape;
+};
+
+// Removes the first `count` bytes of `rest`, and returns them.
+std::string_view take(std::string_view& rest, size_t count) {
+  if (rest.size() < count) throw usage_error("the file ends within its header");
+  const std::string_view taken = rest.substr(0, count);
+  rest.remove_prefix(count);
+  return taken;
+}
+
+// The header is a Python dictionary. These are the characters after `'key':`.
+std::string_view value_of(std::string_view dictionary, std::string_view key) {
+  const size_t colon = dictionary.find(':', dictionary.find(key));
+  if (colon == std::string_view::npos) throw usage_error("its header has no '{}'", key);
+  return dictionary.substr(colon + 1);
+}
+
+// The text between the first two characters that are `delimiters`.
+std::string_view enclosed(std::string_view text, std::string_view delimiters) {
+  const size_t open = text.find_first_of(delimiters);
+  const size_t close = text.find_first_of(delimiters, open + 1);
+  if (close == std::string_view::npos) throw usage_error("its header is not a valid dictionary");
+  return text.substr(open + 1, close - open - 1);
+}
+
+Header parse_dictionary(std::string dictionary) {
+  std::erase(dictionary, ' ');
+  Header header;
+
+  const std::string_view description = value_of(dictionary, "descr");
+  if (description.starts_with('[')) throw usage_error("expected an array of numbers, found one of records");
+  const std::string_view code = enclosed(description, "'\"");
+  const auto* known =
+      std::ranges::find(kTypeCodes, code.substr(std::min(code.find_first_not_of("<>|="), code.size())));
+  if (known == kTypeCodes.end()) {
+    throw usage_error("expected bool, integer or real elements of up to 64 bits, found the type '{}'", code);
+  }
+  header.type = static_cast<DType>(known - kTypeCodes.begin());
+  header.big_endian = code.starts_with('>');
+
+  const std::string_view order = value_of(dictionary, "fortran_order");
+  header.column_major = order.starts_with("True");
+  if (!header.column_major && !order.starts_with("False")) {
+    throw usage_error("its header's 'fortran_order' is neither True nor False");
+  }
+
+  for (std::string_view size : split(enclosed(value_of(dictionary, "shape"), "()"), ",")) {
+    if (size.ends_with('L')) size.remove_suffix(1);  // Python 2 wrote long integers so.
+    if (!size.empty()) header.shape.push_back(parse_size(size));
+  }
+  return header;
+}
+
+Header take_header(std::string_view& rest) {
+  if (!rest.starts_with(kMagic)) throw usage_error("expected a .npy file, as numpy.save writes");
+  rest.remove_prefix(kMagic.size());
+  const int version = static_cast<uint8_t>(take(rest, 2)[0]);
+  if (version < 1 || version > 3) throw usage_error("expected .npy version 1, 2 or 3, found {}", version);
+  const std::string_view length_bytes = take(rest, version == 1 ? 2 : 4);
+  uint32_t length = 0;
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  return parse_dictionary(std::string(take(rest, length)));
+}
+
+int64_t data_bytes(const Header& header) {
+  int64_t bytes = size_of(header.type);
+  for (const int64_t size : header.shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) throw usage_error("its shape is impossibly large");
+  }
+  return bytes;
+}
+
+void copy_from_column_major(std::string_view data, const Array& array) {
+  const int64_t width = size_of(array.type);
+  const int64_t elements = array.elements();
+  for (int64_t from = 0; from < elements; ++from) {
+    int64_t to = 0;
+    int64_t rest = from;
+    for (const int64_t size : array.shape) {
+      to = to * size + rest % size;
+      rest /= size;
+    }
+    std::memcpy(static_cast<char*>(array.data) + to * width, data.data() + from * width, width);
+  }
+}
+
+Array parse_npy(std::string_view rest) {
+  const Header header = take_header(rest);
+  const int64_t bytes = data_bytes(header);
+  if (rest.size() != bytes) {
+    throw usage_error("expected {} bytes of data for {} [{}], found {}", bytes, name_of(header.type),
+                      fmt::join(header.shape, ", "), rest.size());
+  }
+
+  const auto storage = std::make_shared<std::vector<char>>(rest.begin(), rest.end());
+  Array array{.type = header.type, .shape = header.shape, .data = storage->data(), .owner = storage};
+  if (header.column_major) copy_from_column_major(rest, array);
+  if (header.big_endian) {
+    const int width = size_of(array.type);
+    for (auto at = storage->begin(); at != storage->end(); at += width) std::reverse(at, at + width);
+  }
+  if (array.type == DType::kBool) {
+    for (char& element : *storage) element = static_cast<char>(element != 0);
+  }
+  return array;
+}
+
+}  // namespace
+
+Array read_npy(const std::filesystem::path& path) {
+  const std::string contents = read_file(path);
+  return naming(path.string(), [&] { return parse_npy(contents); });
+}
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
+                                       kTypeCodes[static_cast<int>(array.type)], fmt::join(array.shape, ", "),
+                                       array.shape.size() == 1 ? "," : "");
+  constexpr size_t kPrefixBytes = kMagic.size() + 4;
+  constexpr size_t kDataAlignment = 64;
+  dictionary.append(kDataAlignment - 1 - (kPrefixBytes + dictionary.size()) % kDataAlignment, ' ');
+  dictionary += '\n';
+
+  const std::string version_and_length{1, 0, static_cast<char>(dictionary.size() & 0xff),
+                                       static_cast<char>(dictionary.size() >> 8)};
+  const std::string_view data(static_cast<const char*>(array.data), array.bytes());
+  replace_file(path, {kMagic, version_and_length, dictionary, data});
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,175 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "report.h"
+#include "table.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr Align kRight = Align::kRight;
+
+// Divides by `base` for each unit after the first, until the number is short.
+std::string scaled(int64_t number, double base, const std::vector<std::string_view>& units) {
+  auto value = static_cast<double>(number);
+  size_t unit = 0;
+  for (; value >= base && unit + 1 < units.size(); ++unit) value /= base;
+  return fmt::format("{:.{}f}{}", value, unit == 0 ? 0 : 2, units[unit]);
+}
+
+std::string count_text(int64_t count) { return scaled(count, 1000, {"", " k", " M", " G", " T"}); }
+std::string count_cell(int64_t count) { return count == 0 ? "" : count_text(count); }
+std::string bytes_text(int64_t bytes) { return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB"}); }
+std::string time_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms < 1 ? 4 : 2); }
+
+template <class Size>
+std::string shape_text(const std::vector<Size>& shape) {
+  return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x"));
+}
+
+// Long lists are cut short; the JSON has them whole.
+std::string list_text(const std::vector<std::string>& names) {
+  constexpr int kShown = 3;
+  if (names.size() <= kShown) return fmt::to_string(fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(names.begin(), names.begin() + kShown, ", "),
+                     names.size() - kShown);
+}
+
+void print_heading(const Description& engine) {
+  fmt::print("{} engine on {} ({})\n", name_of(engine.precision), engine.device, engine.device_name);
+}
+
+void print_ports(const Description& engine) {
+  Table table({{"Port"}, {"Name"}, {"Type"}, {"Shape"}, {}});
+  const auto add = [&](const char* role, const PortInfo& port) {
+    const std::string sizes = shape_text(port.shape);
+    const std::string dynamic =
+        shape_text(port.dims) == sizes ? "" : fmt::format("dynamic: [{}]", fmt::join(port.dims, ", "));
+    table.add({role, port.name, std::string(name_of(port.type)), sizes, dynamic});
+  };
+  for (const PortInfo& input : engine.inputs) add("input", input);
+  for (const PortInfo& output : engine.outputs) add("output", output);
+  table.print();
+}
+
+void print_layers(const Description& engine) {
+  Table table({{"Layer"},
+               {"Op"},
+               {"Output"},
+               {"Precision"},
+               {"Parameters", kRight},
+               {"Multiply-adds", kRight},
+               {"Steps"}});
+  for (const LayerInfo& layer : engine.layers) {
+    std::vector<std::string> steps;
+    for (const int step : layer.steps) {
+      steps.push_back(fmt::format("{}: {}", step, engine.steps[step].tactic));
+    }
+    table.add({layer.name, layer.op, shape_text(layer.shape), layer.precision, count_cell(layer.parameters),
+               count_cell(layer.multiply_adds), list_text(steps)});
+  }
+  table.print();
+}
+
+void print_totals(const Description& engine) {
+  Table table({{}, {}});
+  table.add({"Layers", fmt::format("{}, run as {} steps", engine.layers.size(), engine.steps.size())});
+  table.add({"Parameters", count_text(engine.parameters)});
+  table.add({"Multiply-adds", count_text(engine.multiply_adds)});
+  table.add({"Weights", bytes_text(engine.memory.weight_bytes)});
+  table.add(
+      {"Activations", fmt::format("{} (at most {} alive at once)", bytes_text(engine.memory.arena_bytes),
+                                  bytes_text(engine.memory.live_bytes))});
+  table.print();
+}
+
+void print_check(const CheckInfo& check) {
+  std::vector<std::string> shapes;
+  for (const auto& [name, shape] : check.shapes) shapes.push_back(name + ":" + shape_text(shape));
+  Table about({{}, {}});
+  about.add({"Checked at", fmt::to_string(fmt::join(shapes, " "))});
+  about.add({"Samples", check.samples});
+  about.add({"Reference", check.reference});
+  about.print();
+
+  Table errors({{"Output"}, {"Relative L2 error", kRight}, {"Worst element", kRight}, {"Tolerance", kRight}});
+  for (const OutputError& output : check.outputs) {
+    errors.add({output.name, fmt::format("{:.1e}", output.relative_l2),
+                fmt::format("{:.1e}", output.worst_element), fmt::format("{:.1e}", check.tolerance)});
+  }
+  errors.print();
+}
+
+void print_timing(const BenchResult& result) {
+  Table table({{}, {}});
+  table.add({"Median", fmt::format("{} ({:.0f} runs a second)", time_text(result.percentile_ms(50)),
+                                   1000 / result.percentile_ms(50))});
+  table.add({"Fastest", time_text(result.percentile_ms(0))});
+  table.add({"90th percentile", time_text(result.percentile_ms(90))});
+  table.add({"99th percentile", time_text(result.percentile_ms(99))});
+  table.add({"Slowest", time_text(result.percentile_ms(100))});
+  table.add({"Runs", std::to_string(result.compute_ms.size())});
+  table.add({"Upload", time_text(result.upload_ms)});
+  table.add({"Download", time_text(result.download_ms)});
+  table.print();
+}
+
+void print_profile(const Description& engine, const std::vector<double>& step_ms) {
+  const double total = std::accumulate(step_ms.begin(), step_ms.end(), 0.0);
+  Table table(
+      {{"Step", kRight}, {"Time", kRight}, {"Share", kRight}, {"GFLOP/s", kRight}, {"Tactic"}, {"Layers"}});
+  for (size_t i = 0; i < step_ms.size(); ++i) {
+    const StepInfo& step = engine.steps[i];
+    const double gflops = 2e-6 * static_cast<double>(step.multiply_adds) / step_ms[i];
+    table.add({std::to_string(i), time_text(step_ms[i]), fmt::format("{:.1f}%", 100 * step_ms[i] / total),
+               step.multiply_adds == 0 ? "" : fmt::format("{:.0f}", gflops), step.tactic,
+               list_text(step.layers)});
+  }
+  table.add({"All", time_text(total), "", "", "each timed by itself"});
+  table.print();
+}
+
+class TextReport final : public Report {
+ public:
+  void built(const Description& engine, const std::filesystem::path& file, double seconds) const override {
+    print_heading(engine);
+    print_ports(engine);
+    print_totals(engine);
+    std::ranges::for_each(engine.checks, print_check);
+    fmt::print("\nWrote {} ({}) in {:.1f} s\n", file.string(),
+               bytes_text(static_cast<int64_t>(std::filesystem::file_size(file))), seconds);
+  }
+
+  void ran(const Description& engine, const std::vector<WrittenOutput>& outputs) const override {
+    print_heading(engine);
+    Table table({{"Output"}, {"Type"}, {"Shape"}, {"File"}});
+    for (const auto& [name, array, file] : outputs) {
+      table.add({name, std::string(name_of(array.type)), shape_text(array.shape), file.string()});
+    }
+    table.print();
+  }
+
+  void benched(const Description& engine, const BenchResult& result) const override {
+    print_heading(engine);
+    print_ports(engine);
+    if (!result.step_ms.empty()) print_profile(engine, result.step_ms);
+    print_totals(engine);
+    print_timing(result);
+  }
+
+  void inspected(const Description& engine) const override {
+    print_heading(engine);
+    print_ports(engine);
+    print_layers(engine);
+    print_totals(engine);
+    std::ranges::for_each(engine.checks, print_check);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Report> text_report() { return std::make_unique<TextReport>(); }
+
+}  // namespace tenon::cli
