@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tenon VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENON_TESTS "Build the tests" ON)
+option(TENON_PYTHON "Build the Python module" ON)
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -39,6 +40,10 @@ add_subdirectory(src/lowering)
 add_subdirectory(src/builder)
 add_subdirectory(src/api)
 add_subdirectory(src/cli)
+if(TENON_PYTHON)
+  add_subdirectory(python)
+endif()
+include(Install)
 
 if(TENON_TESTS)
   enable_testing()

@@ -1,0 +1,33 @@
+# Installs bin/tenon, lib/ and include/ as a tree that works from any folder. It brings the shared libraries
+# that it needs, other than the C and C++ runtimes. A wheel holds this tree beside the Python package.
+
+# Unlike RUNPATH, an RPATH also serves the libraries that the bundled libraries need.
+foreach(target tenon tenon_cli)
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
+endforeach()
+
+install(TARGETS tenon EXPORT Tenon RUNTIME_DEPENDENCY_SET bundled LIBRARY DESTINATION lib
+        INCLUDES DESTINATION include)
+install(TARGETS tenon_cli RUNTIME_DEPENDENCY_SET bundled RUNTIME DESTINATION bin)
+install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+install(DIRECTORY include/tenon DESTINATION include)
+install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonConfig.cmake DESTINATION lib/cmake/Tenon)
+
+install(FILES LICENSE DESTINATION licenses RENAME tenon)
+foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotobuf-dev libxxhash-dev
+                nlohmann-json3-dev)
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+    string(REGEX REPLACE "-dev$" "" library ${package})
+    install(FILES ${notice} DESTINATION licenses RENAME ${library})
+  endif()
+endforeach()
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME tenon-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/package)
+set(CPACK_OUTPUT_FILE_PREFIX ${PROJECT_SOURCE_DIR}/dist)
+set(CPACK_STRIP_FILES ON)
+include(CPack)

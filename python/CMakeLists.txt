@@ -1,0 +1,23 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/*.h)
+nanobind_add_module(tenon_python NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(tenon_python PRIVATE tenon)
+
+# With links to the Python files beside the module, PYTHONPATH=build/release/python needs no installing.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tenon)
+set_target_properties(tenon_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                                              INSTALL_RPATH "$ORIGIN/lib")
+file(MAKE_DIRECTORY ${package})
+file(GLOB python_files CONFIGURE_DEPENDS tenon/*.py)
+foreach(python_file IN LISTS python_files)
+  cmake_path(GET python_file FILENAME name)
+  file(CREATE_LINK ${python_file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS tenon_python LIBRARY DESTINATION .)
+endif()

@@ -1,0 +1,77 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+
+namespace tenon::python {
+namespace {
+
+using ForeignArray = nb::ndarray<nb::ro>;
+
+nb::dlpack::dtype dlpack_type(DType type) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
+  if (is_float(type)) code = type == DType::kBf16 ? Code::Bfloat : Code::Float;
+  if (type == DType::kBool) code = Code::Bool;
+  return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(8 * size_of(type)), .lanes = 1};
+}
+
+Memory memory_of(bool on_gpu) { return on_gpu ? Memory::kCuda : Memory::kHost; }
+
+Array at_address(std::string_view type, std::vector<int64_t> shape, uintptr_t address, bool on_gpu) {
+  return {.type = parse_dtype(type),
+          .shape = std::move(shape),
+          .data = reinterpret_cast<void*>(address),  // NOLINT(performance-no-int-to-ptr)
+          .memory = memory_of(on_gpu)};
+}
+
+bool is_row_major(const ForeignArray& array) {
+  int64_t dense_stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) > 1 && array.stride(axis) != dense_stride) return array.size() == 0;
+    dense_stride *= array.shape_ptr()[axis];
+  }
+  return true;
+}
+
+std::optional<Array> from_dlpack(std::string_view type, const ForeignArray& array) {
+  if (!is_row_major(array)) return std::nullopt;
+  return Array{.type = parse_dtype(type),
+               .shape = {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+               .data = const_cast<void*>(array.data()),
+               .memory = memory_of(array.device_type() == nb::device::cuda::value),
+               .owner = std::make_shared<ForeignArray>(array)};
+}
+
+nb::ndarray<nb::array_api> to_dlpack(const Array& array, int gpu) {
+  const std::vector<size_t> shape(array.shape.begin(), array.shape.end());
+  const nb::object owner = nb::cast(array, nb::rv_policy::copy);
+  const bool on_gpu = array.memory == Memory::kCuda;
+  return {array.data,
+          shape.size(),
+          shape.data(),
+          owner,
+          nullptr,
+          dlpack_type(array.type),
+          on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+          on_gpu ? gpu : 0};
+}
+
+}  // namespace
+
+DType parse_dtype(std::string_view name) {
+  if (const std::optional<DType> type = dtype_named(name)) return *type;
+  throw Error(ErrorKind::kBadInput,
+              "expected a type such as fp16 or fp32, found '" + std::string(name) + "'");
+}
+
+void bind_array(nb::module_& module) {
+  nb::class_<Array>(module, "Array")
+      .def_static("at_address", at_address)
+      .def_static("from_dlpack", from_dlpack)
+      .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
+}
+
+}  // namespace tenon::python

@@ -1,0 +1,22 @@
+#pragma once
+
+// The native half of the Python package. python/tenon gives it its public face.
+
+#include <nanobind/nanobind.h>
+
+#include "tenon/bench.h"
+
+namespace tenon::python {
+
+namespace nb = nanobind;
+
+void bind_array(nb::module_& module);
+
+// The type that Tenon calls `name`.
+DType parse_dtype(std::string_view name);
+
+// These make the dataclasses of tenon.description.
+nb::object to_python(const Description& description);
+nb::object to_python(const BenchResult& result);
+
+}  // namespace tenon::python

@@ -1,0 +1,69 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings.h"
+
+namespace tenon::python {
+namespace {
+
+nb::object dataclass(const char* name) { return nb::module_::import_("tenon.description").attr(name); }
+
+template <class Item>
+nb::tuple tuple_of(const std::vector<Item>& items);
+
+template <class Plain>
+nb::object convert(const Plain& value) {
+  return nb::cast(value);
+}
+
+nb::object convert(const PortInfo& port) {
+  return dataclass("Port")(port.name, name_of(port.type), tuple_of(port.dims), tuple_of(port.shape));
+}
+
+nb::object convert(const LayerInfo& layer) {
+  return dataclass("Layer")(layer.name, layer.op, layer.precision, tuple_of(layer.shape), layer.parameters,
+                            layer.multiply_adds, tuple_of(layer.steps));
+}
+
+nb::object convert(const StepInfo& step) {
+  return dataclass("Step")(tuple_of(step.layers), step.tactic, name_of(step.tier), step.precision,
+                           step.multiply_adds);
+}
+
+nb::object convert(const MemoryInfo& memory) {
+  return dataclass("Memory")(memory.weight_bytes, memory.arena_bytes, memory.live_bytes);
+}
+
+nb::object convert(const OutputError& error) {
+  return dataclass("OutputError")(error.name, error.relative_l2, error.worst_element);
+}
+
+nb::object convert(const CheckInfo& check) {
+  const nb::dict shapes;
+  for (const auto& [name, shape] : check.shapes) shapes[nb::cast(name)] = tuple_of(shape);
+  return dataclass("Check")(shapes, check.samples, check.reference, check.tolerance, tuple_of(check.outputs));
+}
+
+template <class Item>
+nb::tuple tuple_of(const std::vector<Item>& items) {
+  nb::list list;
+  for (const Item& item : items) list.append(convert(item));
+  return nb::tuple(list);
+}
+
+}  // namespace
+
+nb::object to_python(const Description& description) {
+  return dataclass("Description")(description.device, description.device_name, name_of(description.precision),
+                                  tuple_of(description.inputs), tuple_of(description.outputs),
+                                  tuple_of(description.layers), tuple_of(description.steps),
+                                  description.parameters, description.multiply_adds,
+                                  convert(description.memory), tuple_of(description.checks));
+}
+
+nb::object to_python(const BenchResult& result) {
+  return dataclass("Timing")(tuple_of(result.compute_ms), result.upload_ms, result.download_ms,
+                             tuple_of(result.step_ms));
+}
+
+}  // namespace tenon::python

@@ -1,0 +1,138 @@
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+
+namespace tenon::python {
+namespace {
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// By name: the least size, the one to tune for, and the greatest.
+template <class Size>
+using Triples = std::map<std::string, std::array<Size, 3>>;
+
+// Messages quote files, which need not hold valid UTF-8.
+nb::object text_of(std::string_view message) {
+  return nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const char* name = "BadInputError";
+    if (error.kind() == ErrorKind::kCheckFailed) name = "CheckFailedError";
+    if (error.kind() == ErrorKind::kUnavailable) name = "UnavailableError";
+    const nb::object type = nb::module_::import_("tenon.errors").attr(name);
+    PyErr_SetObject(type.ptr(), text_of(error.what()).ptr());
+  }
+}
+
+void log_to_python(LogLevel level, std::string_view message) {
+  const nb::gil_scoped_acquire gil;
+  const char* method = std::array{"debug", "info", "warning"}[static_cast<int>(level)];
+  nb::module_::import_("logging").attr("getLogger")("tenon").attr(method)("%s", text_of(message));
+}
+
+// Python acts on Ctrl-C only when it is asked to, so a long build asks as it goes.
+void check_for_interrupt(std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+Environment make_environment(const std::optional<std::string>& device, int threads,
+                             const std::optional<std::filesystem::path>& cache_dir) {
+  return {.device = device.value_or(""),
+          .threads = threads,
+          .cache_dir = cache_dir.value_or(""),
+          .on_log = log_to_python,
+          .on_progress = check_for_interrupt};
+}
+
+template <class Enum>
+Enum choose(const std::string& option, const std::string& name, std::initializer_list<Enum> choices) {
+  std::string expected;
+  for (const Enum choice : choices) {
+    if (name_of(choice) == name) return choice;
+    expected.append(name_of(choice)).append(", ");
+  }
+  throw Error(ErrorKind::kBadInput, option + ": expected one of " + expected + "found '" + name + "'");
+}
+
+template <class Size>
+std::map<std::string, Range<Size>> ranges_of(const Triples<Size>& triples) {
+  std::map<std::string, Range<Size>> ranges;
+  for (const auto& [name, sizes] : triples) ranges[name] = {sizes[0], sizes[1], sizes[2]};
+  return ranges;
+}
+
+BuildOptions make_options(const std::string& precision, const std::map<std::string, std::string>& io_types,
+                          const Triples<std::vector<int64_t>>& shapes, const Triples<int64_t>& dims,
+                          int effort, std::optional<double> tolerance, std::vector<std::string> keep_fp32,
+                          const std::optional<std::string>& tier, bool strict) {
+  BuildOptions options{
+      .precision = choose("precision", precision, {Precision::kFp32, Precision::kTf32, Precision::kFp16}),
+      .shapes = ranges_of(shapes),
+      .dims = ranges_of(dims),
+      .effort = effort,
+      .tolerance = tolerance,
+      .keep_fp32 = std::move(keep_fp32),
+      .strict = strict};
+  for (const auto& [name, type] : io_types) options.io_types[name] = parse_dtype(type);
+  if (tier) options.tier = choose("tier", *tier, {Tier::kPlain, Tier::kPortable, Tier::kHopper});
+  return options;
+}
+
+nb::object describe(const Engine& engine, const Shapes& shapes) { return to_python(engine.describe(shapes)); }
+
+nb::object bench_engine(const Engine& engine, const Shapes& shapes, double warmup_seconds, double seconds,
+                        bool profile) {
+  const BenchResult result = [&] {
+    const nb::gil_scoped_release released;
+    return bench(
+        engine, {.shapes = shapes, .warmup_seconds = warmup_seconds, .seconds = seconds, .profile = profile});
+  }();
+  return to_python(result);
+}
+
+void enqueue(Context& context, const Inputs& inputs, const std::vector<Array>& outputs, uintptr_t stream) {
+  context.enqueue(inputs, outputs, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+}
+
+void bind(nb::module_& module) {
+  using namespace nb::literals;
+  nb::register_exception_translator(translate_error);
+  // Engines that other libraries' arrays or a thread still hold at exit are no fault of the user's.
+  nb::set_leak_warnings(false);
+
+  bind_array(module);
+  nb::class_<Environment>(module, "Environment")
+      .def(nb::new_(&make_environment), "device"_a.none(), "threads"_a, "cache_dir"_a.none());
+  nb::class_<BuildOptions>(module, "BuildOptions")
+      .def(nb::new_(&make_options), "precision"_a, "io_types"_a, "shapes"_a, "dims"_a, "effort"_a,
+           "tolerance"_a.none(), "keep_fp32"_a, "tier"_a.none(), "strict"_a);
+  nb::class_<Engine>(module, "Engine")
+      .def("save", &Engine::save, WithoutGil())
+      .def("describe", describe)
+      .def("bench", bench_engine);
+  nb::class_<Context>(module, "Context")
+      .def(nb::init<const Engine&>(), WithoutGil())
+      .def("run", &Context::run, WithoutGil())
+      .def("output_shapes", &Context::output_shapes, WithoutGil())
+      .def("enqueue", enqueue, WithoutGil())
+      .def("allocations", &Context::allocations);
+  module.def("build", build, WithoutGil());
+  module.def("load", load, WithoutGil());
+  module.def("version", version);
+}
+
+}  // namespace
+}  // namespace tenon::python
+
+NB_MODULE(_native, module) { tenon::python::bind(module); }

@@ -1,0 +1,103 @@
+"""What an engine tells about itself. The native module fills in the fields by position."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output."""
+
+    name: str
+    type: str
+    dims: tuple[str, ...]
+    """Each a number, or a formula in the names of dynamic dimensions."""
+    shape: tuple[int, ...]
+    """At the described input shapes."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A node of the source model."""
+
+    name: str
+    op: str
+    precision: str
+    """Of the step that computes it; "none" if it needs no step."""
+    shape: tuple[int, ...]
+    parameters: int
+    multiply_adds: int
+    steps: tuple[int, ...]
+    """Positions in `Description.steps`. Empty if the layer was folded away, or is a view."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel launch."""
+
+    layers: tuple[str, ...]
+    tactic: str
+    tier: str
+    precision: str
+    multiply_adds: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    weight_bytes: int
+    arena_bytes: int
+    """For the tensors between steps."""
+    live_bytes: int
+    """The largest set of them alive at once: no arena can be smaller."""
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """How far one output was from the reference when the engine was built."""
+
+    name: str
+    relative_l2: float
+    worst_element: float
+    """Relative to the largest magnitude in the reference."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One verification of the finished engine."""
+
+    shapes: dict[str, tuple[int, ...]]
+    samples: str
+    reference: str
+    tolerance: float
+    outputs: tuple[OutputError, ...]
+
+
+@dataclass(frozen=True)
+class Description:
+    device: str
+    device_name: str
+    precision: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    layers: tuple[Layer, ...] = field(repr=False)
+    steps: tuple[Step, ...] = field(repr=False)
+    parameters: int
+    multiply_adds: int
+    memory: Memory
+    checks: tuple[Check, ...]
+
+
+@dataclass(frozen=True)
+class Timing:
+    compute_ms: tuple[float, ...] = field(repr=False)
+    """Of each run, with inputs and outputs on the device. Sorted."""
+    upload_ms: float
+    download_ms: float
+    step_ms: tuple[float, ...] = field(repr=False)
+    """With `profile`: each of `Description.steps`, timed by itself."""
+
+    @property
+    def median_ms(self) -> float:
+        return self.percentile_ms(50)
+
+    def percentile_ms(self, percent: float) -> float:
+        return self.compute_ms[int(percent / 100 * (len(self.compute_ms) - 1))]

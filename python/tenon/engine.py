@@ -1,0 +1,147 @@
+"""Building, loading and running engines."""
+
+import operator
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from tenon import _arrays, _native
+from tenon.description import Description, Timing
+from tenon.errors import BadInputError
+
+Path: TypeAlias = str | PathLike[str]
+Shape: TypeAlias = Sequence[int]
+Precision: TypeAlias = Literal["fp32", "tf32", "fp16"]
+Tier: TypeAlias = Literal["plain", "portable", "hopper"]
+
+ArrayT = TypeVar("ArrayT")
+SizeT = TypeVar("SizeT")
+
+
+class Engine:
+    """A compiled model, from `build` or `load`. Any number of threads may use it at once."""
+
+    def __init__(self, native: _native.Engine) -> None:
+        self._native = native
+        self._thread = threading.local()
+        description = self.describe()
+        self._device = description.device
+        self._output_names = [output.name for output in description.outputs]
+        self._output_types = [output.type for output in description.outputs]
+
+    def __repr__(self) -> str:
+        return f"<tenon.Engine on {self._device}, with outputs {self._output_names}>"
+
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu" or "cuda:N"."""
+        return self._device
+
+    @property
+    def allocations(self) -> int:
+        """How often this thread's runs have allocated scratch memory. A shape seen before adds nothing."""
+        return self._context().allocations()
+
+    def run(self, inputs: Mapping[str, ArrayT]) -> dict[str, ArrayT]:
+        """Returns new arrays by name, in the model's order, of the same library and device as the inputs.
+
+        With PyTorch or CuPy arrays on the GPU, the work is queued on that library's current stream, and may
+        still be running on return.
+        """
+        if not isinstance(inputs, Mapping):
+            raise BadInputError(f"expected a dict of arrays by input name, found {type(inputs).__name__}")
+        place, arrays = _arrays.gather(inputs, self._device)
+        outputs = place.run(self._context(), arrays, self._output_types)
+        return dict(zip(self._output_names, outputs, strict=True))
+
+    def save(self, path: Path) -> None:
+        """Replaces `path` in one step: after a failure, a file that was there is as it was."""
+        self._native.save(path)
+
+    def describe(self, shapes: Mapping[str, Shape] | None = None) -> Description:
+        """An input that `shapes` leaves out has the shape that the engine was tuned for."""
+        return self._native.describe(dict(shapes or {}))
+
+    def bench(
+        self,
+        shapes: Mapping[str, Shape] | None = None,
+        *,
+        seconds: float = 1.0,
+        warmup_seconds: float = 0.2,
+        profile: bool = False,
+    ) -> Timing:
+        """Times back-to-back runs on seeded random inputs. `profile` also times each step by itself."""
+        return self._native.bench(dict(shapes or {}), warmup_seconds, seconds, profile)
+
+    def _context(self) -> _native.Context:
+        if not hasattr(self._thread, "context"):
+            self._thread.context = _native.Context(self._native)
+        context: _native.Context = self._thread.context
+        return context
+
+
+def _shape(sizes: Any) -> list[int]:
+    return [operator.index(size) for size in sizes]
+
+
+def _range(subject: str, given: Any, one_size: Callable[[Any], SizeT]) -> list[SizeT]:
+    try:
+        return [one_size(given)] * 3
+    except TypeError:
+        pass
+    try:
+        low, best, high = map(one_size, given)
+    except (TypeError, ValueError):
+        raise BadInputError(f"{subject}: expected one size or (low, best, high), found {given!r}") from None
+    return [low, best, high]
+
+
+def build(
+    model: Path,
+    *,
+    device: str | None = None,
+    precision: Precision = "tf32",
+    shapes: Mapping[str, Shape | tuple[Shape, Shape, Shape]] | None = None,
+    dims: Mapping[str, int | tuple[int, int, int]] | None = None,
+    io_types: Mapping[str, str] | None = None,
+    effort: int = 2,
+    tolerance: float | None = None,
+    keep_fp32: str | Sequence[str] = (),
+    tier: Tier | None = None,
+    strict: bool = False,
+    threads: int = 0,
+    cache_dir: Path | None = None,
+) -> Engine:
+    """Compiles, tunes and verifies an ONNX model. Messages go to the logger "tenon".
+
+    Args:
+        device: "auto", "cpu", "cuda" or "cuda:N". The default is $TENON_DEVICE, or else "auto".
+        shapes: By input name, one shape or (low, best, high).
+        dims: The same, by the name that the model gives a dimension.
+        io_types: Other floating-point types for inputs and outputs, such as {"x": "fp16"}.
+        effort: From 0, which trusts the cost model and times nothing, to 3.
+        tolerance: The relative L2 error allowed from end to end. The default depends on the precision.
+        keep_fp32: Layers to keep in FP32, as patterns with * and ?.
+        tier: Use this family of kernels wherever it can run, and none above it.
+        strict: Fail where a tactic would be dropped with a warning.
+        threads: CPU threads, for building and for running. 0 means one per core.
+        cache_dir: For compiled kernels and timings.
+    """
+    options = _native.BuildOptions(
+        precision=precision,
+        io_types=dict(io_types or {}),
+        shapes={name: _range(f"shapes['{name}']", given, _shape) for name, given in (shapes or {}).items()},
+        dims={name: _range(f"dims['{name}']", given, operator.index) for name, given in (dims or {}).items()},
+        effort=effort,
+        tolerance=tolerance,
+        keep_fp32=[keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32),
+        tier=tier,
+        strict=strict,
+    )
+    return Engine(_native.build(model, options, _native.Environment(device, threads, cache_dir)))
+
+
+def load(path: Path, *, device: str | None = None, threads: int = 0, cache_dir: Path | None = None) -> Engine:
+    """Opens an engine file. One compiled for another device or version is rebuilt, with a message."""
+    return Engine(_native.load(path, _native.Environment(device, threads, cache_dir)))
