@@ -30,6 +30,7 @@ check clang-format clang_format
 check shellcheck shell_check
 check "ruff format" "$venv/bin/ruff" format --diff --quiet
 check "ruff check" "$venv/bin/ruff" check --quiet
+check mypy "$venv/bin/mypy"
 check clang-tidy clang_tidy "${@:-.}"
 
 if ((${#failed[@]})); then

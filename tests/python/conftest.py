@@ -1,0 +1,92 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import resnet50
+import small_models
+import tenon
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """Keeps the user's default device and cache out of the tests, unless TENON_CACHE_DIR names one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENON_DEVICE", "cpu")
+        if "TENON_CACHE_DIR" not in os.environ:
+            patch.setenv("TENON_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of the GPU's memory.
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("TENON_SHARED_DIR", ROOT.parent / "shared"))
+    if not (folder / "models").is_dir():
+        pytest.skip(f"needs the models in {folder} (set TENON_SHARED_DIR)")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gpu(tmp_path_factory):
+    model = small_models.identity(tmp_path_factory.mktemp("gpu") / "probe.onnx", "float32")
+    try:
+        return tenon.build(model, device="cuda", effort=0).device
+    except tenon.UnavailableError as error:
+        pytest.skip(f"needs a GPU: {error}")
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
+
+
+@pytest.fixture(scope="session", params=["cpu-fp32", "cuda-fp32", "cuda-tf32", "cuda-fp16"])
+def target(request):
+    """Options for tenon.build."""
+    device, precision = request.param.split("-")
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    return {"device": device, "precision": precision, "strict": True}
+
+
+@pytest.fixture(scope="session")
+def binary():
+    return Path(os.environ.get("TENON_BINARY", ROOT / "build/release/bin/tenon")).resolve()
+
+
+@pytest.fixture
+def cli(binary, tmp_path):
+    """Runs the command line in the test's own folder, and checks its exit status."""
+
+    def run(*arguments, status=0, through=()):
+        command = [*through, binary, *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def convnet(tmp_path_factory):
+    return small_models.convnet(tmp_path_factory.mktemp("convnet") / "convnet.onnx")
+
+
+@pytest.fixture(scope="session")
+def convnet_engine(convnet, _isolated_environment):
+    """The path of a CPU engine, for batches of 1 to 4 and any height."""
+    path = convnet.with_suffix(".tenon")
+    tenon.build(convnet, device="cpu", dims={"batch": (1, 2, 4)}, strict=True).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    path = tmp_path_factory.mktemp("resnet") / "resnet50.onnx"
+    resnet50.write_onnx(path, resnet50.random_weights())
+    yield path
+    path.unlink()  # pytest keeps its folders, and this file has 100 MB.
