@@ -23,7 +23,7 @@ ThreadPool::ThreadPool(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
-  body_ = nullptr;
+  is_stopping_ = true;
   ++generation_;
   generation_.notify_all();
   for (std::thread& worker : workers_) worker.join();
@@ -37,10 +37,11 @@ void ThreadPool::for_each(int64_t count, const Body& body) {
   body_ = &body;
   count_ = count;
   next_item_ = 0;
-  busy_workers_ = static_cast<int>(workers_.size());
+  is_open_ = true;
   ++generation_;
   generation_.notify_all();
   take_items(0);
+  is_open_ = false;
   while (const int busy = busy_workers_.load()) await_change(busy_workers_, busy);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -49,8 +50,10 @@ void ThreadPool::serve(int thread) {
   for (int seen = 0;;) {
     await_change(generation_, seen);
     seen = generation_.load();
-    if (body_ == nullptr) return;
-    take_items(thread);
+    if (is_stopping_) return;
+    // In this order, either the caller sees this worker busy, or this worker sees the loop closed.
+    ++busy_workers_;
+    if (is_open_) take_items(thread);
     if (--busy_workers_ == 0) busy_workers_.notify_one();
   }
 }

@@ -11,7 +11,8 @@
 namespace tenon {
 
 // Runs loops on a fixed set of threads, of which the caller is one. Workers spin briefly between loops,
-// since a network's steps follow each other faster than a sleeping thread wakes.
+// since a network's steps follow each other faster than a sleeping thread wakes. A loop waits only for the
+// workers that joined it, so one that has lost its core to another program holds nothing up.
 class ThreadPool {
  public:
   // 0 means one thread per core.
@@ -31,11 +32,13 @@ class ThreadPool {
   void serve(int thread);
   void take_items(int thread);
 
-  const Body* body_ = nullptr;  // Null tells the workers to stop.
+  const Body* body_ = nullptr;
   int64_t count_ = 0;
   std::atomic<int64_t> next_item_ = 0;
   std::atomic<int> generation_ = 0;
   std::atomic<int> busy_workers_ = 0;
+  std::atomic<bool> is_open_ = false;  // Whether workers may join the loop.
+  std::atomic<bool> is_stopping_ = false;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   std::vector<std::thread> workers_;

@@ -20,6 +20,16 @@ TEST(ThreadPool, VisitsEachItemOnce) {
   }
 }
 
+// With more threads than cores, many come late to a loop, or miss it.
+TEST(ThreadPool, ALateWorkerTouchesNoFinishedLoop) {
+  ThreadPool pool(8);
+  for (int64_t round = 0; round < 20000; ++round) {
+    std::vector<int64_t> sums(2 + round % 5);
+    pool.for_each(std::ssize(sums), [&sums, round](int64_t item, int /*thread*/) { sums.at(item) += round; });
+    ASSERT_EQ(sums, std::vector(sums.size(), round));
+  }
+}
+
 TEST(ThreadPool, WakesEveryThreadAndGivesEachItsOwnNumber) {
   ThreadPool pool(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(5));  // Longer than the workers spin.
