@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "api/no_cuda.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "base/error.h"
 #include "base/system.h"
 

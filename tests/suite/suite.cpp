@@ -1,11 +1,9 @@
 #include "suite/suite.h"
 
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "base/error.h"
 #include "base/system.h"
-#if __has_include("backends/cuda/cuda.h")
-#include "backends/cuda/cuda.h"
-#endif
 #include "support/scratch_folder.h"
 
 namespace tenon::test {
@@ -20,7 +18,6 @@ const Backend& cpu() {
 }
 
 const Backend& cuda() {
-#if __has_include("backends/cuda/cuda.h")
   static const auto device = backends::cuda::open_device(0);
   static const Log log;
   static const ScratchFolder kernels;
@@ -29,9 +26,6 @@ const Backend& cuda() {
                                {Tier::kPlain, Tier::kPortable, Tier::kHopper},
                                {Precision::kFp32, Precision::kTf32, Precision::kFp16}};
   return backend;
-#else
-  throw unavailable("this build has no CUDA back end");
-#endif
 }
 
 using Open = const Backend& (*)();

@@ -1,0 +1,218 @@
+#include "backends/cuda/body_writer.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+using ir::Dim;
+namespace scalar = ir::scalar;
+
+// Rows up to this size are unrolled whole, so that all their loads are in flight at once.
+constexpr int kMaxUnrolledRow = 32;
+
+std::string literal_text(const scalar::Literal& literal, DType type) {
+  if (!is_float(type))
+    return fmt::format("{}({}ull)", type_name(type), static_cast<uint64_t>(literal.integer));
+  if (std::isnan(literal.real)) return fmt::format("{}(not_a_number())", type_name(type));
+  if (std::isinf(literal.real))
+    return fmt::format("{}({}infinity())", type_name(type), literal.real < 0 ? "-" : "");
+  return fmt::format("{}({:#})", type_name(type), literal.real);
+}
+
+}  // namespace
+
+std::string write_unflatten(KernelWriter& kernel, const std::string& position, int first,
+                            const ir::Shape& extents) {
+  std::string text = fmt::format("Index rest{} = {};", first, position);
+  for (int axis = static_cast<int>(extents.size()) - 1; axis > 0; --axis) {
+    text +=
+        fmt::format(" const Index i{} = peel(rest{}, {});", first + axis, first, kernel.size(extents[axis]));
+  }
+  return text + fmt::format(" const Index i{0} = rest{0};", first);
+}
+
+BodyWriter::BodyWriter(KernelWriter& kernel, const LanedRegion& laned, int team)
+    : kernel_(kernel),
+      laned_(laned),
+      region_(laned.region()),
+      team_(team),
+      varies_in_row_(find_varying(region_, laned.lane_variable() + 1, static_cast<int>(region_.row.size()))),
+      is_in_scope_(region_.body.size()) {
+  line("const int live_lanes = {};", formula(laned.live_lanes()));
+}
+
+std::string BodyWriter::value(int position) const {
+  return fmt::format("v{}{}", position, laned_.varies_by_lane(position) ? "[lane]" : "");
+}
+
+std::string BodyWriter::variable(int number) const {
+  if (number == laned_.lane_variable()) return "Index(lane)";
+  for (int position = 0; position < std::ssize(region_.body); ++position) {
+    const auto* lookup = region_.body[position].as<scalar::Lookup>();
+    if (lookup != nullptr && lookup->variable == number) return fmt::format("Index({})", value(position));
+  }
+  return fmt::format("i{}", number);
+}
+
+std::string BodyWriter::formula(const Dim& index, bool is_wide) const {
+  const auto name = [this](int number) { return variable(number); };
+  return FormulaWriter{kernel_, name, is_wide || kernel_.task().wide_indices}(index);
+}
+
+std::string BodyWriter::test(const ir::Condition& condition, bool skips_dead_lanes) const {
+  std::string text = skips_dead_lanes ? "lane < live_lanes" : "true";
+  for (const ir::InRange& part : condition) {
+    text += " && " + formula(part.index);
+    text += " < " + formula(part.limit);
+  }
+  return text;
+}
+
+void BodyWriter::compute(int position) {
+  if (is_in_scope_[position]) return;
+  const ir::Instruction& instruction = region_.body[position];
+  if (instruction.as<scalar::Accumulate>() == nullptr) {
+    for (const int need : laned_.needs(position)) compute(need);
+  }
+  std::visit([&](const auto& action) { this->write(position, action); }, instruction.action);
+  is_in_scope_[position] = true;
+}
+
+void BodyWriter::provide(int position, const std::string& expression) {
+  line("const auto& v{} = {};", position, expression);
+  is_in_scope_[position] = true;
+}
+
+void BodyWriter::define(int position, const std::string& expression) {
+  const std::string type = type_name(region_.body[position].type);
+  if (laned_.varies_by_lane(position)) {
+    line("{} v{}[kLanes]; EACH_LANE {} = {};", type, position, value(position), expression);
+  } else {
+    line("{} v{} = {};", type, position, expression);
+  }
+}
+
+void BodyWriter::write(int position, const scalar::Load& load) {
+  const std::string operand = kernel_.pointer(load.operand);
+  const char* kind = kernel_.task().operands[load.operand].is_constant ? "kConstant" : "kComputed";
+  if (const auto run = laned_.loaded_run(position, kernel_.task())) {
+    const std::string offset = formula(run->offset);
+    line("const auto v{} = load_run<{}, kLanes, {}>({} + {}, {} ? live_lanes : 0);", position, kind,
+         run->alignment, operand, offset, test(run->when));
+  } else {
+    const std::string when = test(load.when, laned_.varies_by_lane(position));
+    define(position, fmt::format("{} ? load<{}>({} + {}) : 0", when, kind, operand, formula(load.offset)));
+  }
+}
+
+void BodyWriter::write(int position, const scalar::Literal& literal) {
+  define(position, literal_text(literal, region_.body[position].type));
+}
+
+void BodyWriter::write(int position, const scalar::Index& index) {
+  define(position, formula(index.value, true));
+}
+
+void BodyWriter::write(int position, const scalar::Test& check) { define(position, test(check.condition)); }
+
+void BodyWriter::write(int position, const scalar::Apply& apply) {
+  std::vector<std::string> arguments;
+  for (const int argument : apply.arguments) arguments.push_back(value(argument));
+  define(position, fmt::format("op_{}({})", apply.op, fmt::join(arguments, ", ")));
+}
+
+void BodyWriter::write(int position, const scalar::Convert& convert) {
+  define(position, fmt::format("widen(convert<{}>({}))", type_name(convert.to), value(convert.argument)));
+}
+
+void BodyWriter::write(int position, const scalar::Lookup& lookup) {
+  const std::string word = kernel_.argument("uint32*", "fault_word", argument::FaultWord{});
+  const std::string code = kernel_.argument("uint32", "fault_code", argument::FaultCode{});
+  const std::string extent = kernel_.size(lookup.extent, true);
+  define(position, fmt::format("look_up({}, {}, {}, {}, {})", value(lookup.argument), extent,
+                               test(lookup.when, laned_.varies_by_lane(position)), word, code));
+}
+
+void BodyWriter::write(int position, const scalar::Accumulate& accumulate) {
+  const DType type = region_.body[position].type;
+  const char* each = laned_.varies_by_lane(position) ? "EACH_LANE " : "";
+  define(position, literal_text(identity_of(accumulate.op, type), type));
+  for_each_in_row(accumulate.argument, [&] {
+    line("{0}{1} = op_{2}({1}, {3});", each, value(position), accumulate.op, value(accumulate.argument));
+  });
+  if (team_ > 1) {
+    line("{0}{1} = fold_team<{2}>({1}, [](auto x, auto y) {{ return op_{3}(x, y); }});", each,
+         value(position), team_, accumulate.op);
+  }
+}
+
+void BodyWriter::write(int position, const scalar::AnchorResult& /*anchor*/) {
+  define(position, "anchor[lane]");
+}
+
+void BodyWriter::compute_before_row(int position) {
+  std::vector<bool> is_needed(position + 1);
+  is_needed[position] = true;
+  for (int user = position; user >= 0; --user) {
+    if (!is_needed[user] || !varies_in_row_[user]) continue;
+    for (const int need : laned_.needs(user)) is_needed[need] = true;
+  }
+  for (int need = 0; need <= position; ++need) {
+    if (is_needed[need] && !varies_in_row_[need]) compute(need);
+  }
+}
+
+void BodyWriter::for_each_in_row(int position, const std::function<void()>& use) {
+  compute_before_row(position);
+  const std::vector<bool> outside = is_in_scope_;
+  const size_t outer_depth = depth_;
+  const int first = laned_.lane_variable() + 1;
+  if (team_ > 1) {
+    line("#pragma unroll 4");
+    line("for (Index point = threadIdx.x % {0}; point < {1}; point += {0}) {{", team_,
+         formula(ir::product(region_.row)));
+    ++depth_;
+    line("{}", write_unflatten(kernel_, "point", first, region_.row));
+  } else {
+    for (size_t axis = 0; axis < region_.row.size(); ++axis) {
+      const Dim inner = ir::product(std::span(region_.row).subspan(axis));
+      const bool is_innermost = axis + 1 == region_.row.size();
+      line("#pragma unroll {}", known_at_most(inner, kMaxUnrolledRow) ? "" : is_innermost ? "4" : "1");
+      line("for (Index i{0} = 0; i{0} < {1}; ++i{0}) {{", first + axis, formula(region_.row[axis]));
+      ++depth_;
+    }
+  }
+  compute(position);
+  use();
+  while (depth_ > outer_depth) {
+    --depth_;
+    line("}}");
+  }
+  is_in_scope_ = outside;
+}
+
+void BodyWriter::write_store(int position) {
+  const ir::Task& task = kernel_.task();
+  const std::string output = kernel_.pointer(static_cast<int>(task.operands.size()) - 1);
+  line("{} result[kLanes]; EACH_LANE result[lane] = {};", type_name(region_.body[position].type),
+       value(position));
+  if (const auto run = laned_.stored_run(task)) {
+    line("store_run<{}>({} + {}, result, live_lanes);", run->alignment, output, formula(run->offset));
+  } else {
+    line("EACH_LANE if (lane < live_lanes) store({} + {}, result[lane]);", output,
+         formula(region_.store_offset));
+  }
+}
+
+void BodyWriter::store() {
+  const int result = static_cast<int>(region_.body.size()) - 1;
+  if (region_.stores_row) return for_each_in_row(result, [&] { write_store(result); });
+  compute(result);
+  if (team_ > 1) line("if (threadIdx.x % {} != 0) return;", team_);
+  write_store(result);
+}
+
+}  // namespace tenon::backends::cuda

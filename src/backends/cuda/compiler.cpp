@@ -1,0 +1,78 @@
+#include <future>
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/device.h"
+#include "backends/cuda/kernel_templates.h"
+#include "backends/cuda/nvrtc.h"
+#include "backends/cuda/recipe.h"
+#include "base/disk_cache.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+// All that a cubin depends on besides its own source.
+Hash hash_of_toolchain(const Card& card) {
+  std::string text = nvrtc_version() + card.architecture();
+  for (const KernelTemplate& file : kernel_templates()) text += file.text;
+  return hash_of(text);
+}
+
+class GpuCompiler : public Compiler {
+ public:
+  GpuCompiler(const Card& card, const std::filesystem::path& cache_dir, const Log& log)
+      : card_(card), toolchain_(hash_of_toolchain(card)), disk_(cache_dir / "kernels", log) {}
+
+  std::vector<Tactic> tactics(const ir::Task& task, const ir::Bindings& typical) const override {
+    std::vector<Tactic> tactics;
+    for (Recipe& recipe : all_recipes({std::make_shared<ir::Task>(task), card_, typical})) {
+      tactics.emplace_back(std::move(recipe.tactic)).compile = [this, write = std::move(recipe.write)] {
+        const KernelSource source = write();
+        return source.with_code(cubin_of(source.text));
+      };
+    }
+    return tactics;
+  }
+
+  std::string version() const override { return nvrtc_version(); }
+
+ private:
+  // Tactics that differ only in how they are launched share their source, which is compiled once.
+  Bytes cubin_of(const std::string& source) const {
+    const Hash key = hash_of(toolchain_.to_string() + source);
+    std::unique_lock lock(mutex_);
+    std::shared_future<Bytes>& entry = cubins_[key];
+    if (!entry.valid()) {
+      entry = std::async(std::launch::deferred, [this, key, source] { return find_or_compile(key, source); });
+    }
+    const std::shared_future<Bytes> cubin = entry;
+    lock.unlock();
+    return cubin.get();
+  }
+
+  Bytes find_or_compile(const Hash& key, const std::string& source) const {
+    // A copy, since a process may only have so many mapped files.
+    if (const auto stored = disk_.find(key)) return Bytes::copy_of(stored->span());
+    Bytes cubin = compile_to_cubin(source, card_);
+    disk_.store(key, cubin);
+    return cubin;
+  }
+
+  Card card_;
+  Hash toolchain_;
+  DiskCache disk_;
+  mutable std::mutex mutex_;
+  mutable std::map<Hash, std::shared_future<Bytes>> cubins_;
+};
+
+}  // namespace
+
+std::unique_ptr<Compiler> create_compiler(const Device& device, const std::filesystem::path& cache_dir,
+                                          const Log& log) {
+  const Card& card = dynamic_cast<const Gpu&>(device).card();
+  require_nvrtc_for(card);
+  return std::make_unique<GpuCompiler>(card, cache_dir, log);
+}
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,101 @@
+#include "backends/cuda/device.h"
+
+#include <array>
+
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/stream.h"
+#include "base/archive.h"
+#include "base/error.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+// CUDA 12.3 brought the graph edges that let one kernel start while another runs.
+constexpr int kOldestDriver = 12030;
+
+CUdevice find_device(int ordinal) {
+  driver().cuInit(0);
+  int version = 0;
+  driver().cuDriverGetVersion(&version);
+  if (version < kOldestDriver) {
+    throw unavailable("the NVIDIA driver supports CUDA {}.{}, and Tenon needs 12.3 or later", version / 1000,
+                      version % 1000 / 10);
+  }
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  if (ordinal >= count) throw unavailable("there is no GPU number {}: the driver finds {}", ordinal, count);
+  CUdevice device = 0;
+  driver().cuDeviceGet(&device, ordinal);
+  return device;
+}
+
+Card describe_card(CUdevice device) {
+  const auto attribute = [device](CUdevice_attribute which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, device);
+    return value;
+  };
+  return {.capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+          .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+}  // namespace
+
+Gpu::Gpu(int ordinal) {
+  const CUdevice device = find_device(ordinal);
+  CUcontext context = nullptr;
+  driver().cuDevicePrimaryCtxRetain(&context, device);
+  context_.reset(context, [device](CUcontext) { driver().cuDevicePrimaryCtxRelease.attempt(device); });
+  card_ = describe_card(device);
+  std::array<char, 256> name{};
+  driver().cuDeviceGetName(name.data(), name.size(), device);
+  info_ = {fmt::format("cuda:{}", ordinal), name.data(), card_.architecture(), Memory::kCuda};
+}
+
+Buffer Gpu::allocate(int64_t bytes) {
+  const ContextScope scope(context_);
+  CUdeviceptr pointer = 0;
+  with_context(fmt::format("cannot allocate {} bytes on {}", bytes, info_.id),
+               [&] { driver().cuMemAlloc(&pointer, std::max<int64_t>(bytes, 1)); });
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return {reinterpret_cast<Address>(pointer), [context = context_](Address address) {
+            const ContextScope owner(context);
+            driver().cuMemFree.attempt(device_pointer(address));
+          }};
+}
+
+Owned<CUmodule> Gpu::module_for(const Bytes& code) {
+  const std::scoped_lock lock(modules_mutex_);
+  auto& known = modules_[hash_of(code.span())];
+  Owned<CUmodule> shared = known.lock();
+  if (shared == nullptr) {
+    CUmodule loaded = nullptr;
+    driver().cuModuleLoadData(&loaded, code.data());
+    known = shared = own(context_, loaded, driver().cuModuleUnload);
+  }
+  return shared;
+}
+
+std::unique_ptr<Executable> Gpu::load(const Kernel& kernel) {
+  const ContextScope scope(context_);
+  auto loaded = std::make_unique<LoadedKernel>();
+  loaded->module = module_for(kernel.code);
+  loaded->launch = from_archive<Launch>({kernel.launch});
+  driver().cuModuleGetFunction(&loaded->function, loaded->module.get(), loaded->launch.function.c_str());
+  if (loaded->launch.shared_bytes > 0) {
+    driver().cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                card_.shared_bytes);
+    // Kernels can only share a multiprocessor if they split its cache and shared memory alike.
+    driver().cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+  }
+  return loaded;
+}
+
+std::unique_ptr<Stream> Gpu::create_stream(StreamUse use) { return open_stream(*this, use); }
+
+std::shared_ptr<Device> open_device(int ordinal) { return std::make_shared<Gpu>(ordinal); }
+
+}  // namespace tenon::backends::cuda

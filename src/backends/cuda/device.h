@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "backends/backend.h"
+#include "backends/cuda/card.h"
+#include "backends/cuda/driver.h"
+#include "backends/cuda/launch.h"
+#include "base/hash.h"
+
+namespace tenon::backends::cuda {
+
+struct LoadedKernel : Executable {
+  Owned<CUmodule> module;
+  CUfunction function = nullptr;
+  Launch launch;
+};
+
+// Works in the card's primary context, which PyTorch and the CUDA runtime share.
+class Gpu : public Device {
+ public:
+  explicit Gpu(int ordinal);
+
+  const DeviceInfo& info() const override { return info_; }
+  Buffer allocate(int64_t bytes) override;
+  std::unique_ptr<Executable> load(const Kernel& kernel) override;
+  std::unique_ptr<Stream> create_stream(StreamUse use) override;
+
+  const Card& card() const { return card_; }
+  const Owned<CUcontext>& context() const { return context_; }
+
+ private:
+  Owned<CUmodule> module_for(const Bytes& code);
+
+  Owned<CUcontext> context_;
+  Card card_;
+  DeviceInfo info_;
+  std::mutex modules_mutex_;
+  std::map<Hash, Owned<CUmodule>::weak_type> modules_;  // Steps with the same code share one.
+};
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,47 @@
+#include "backends/cuda/driver.h"
+
+#include "base/error.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+// Whether the fault lies in what Tenon launched or asked for, and not in the machine.
+bool is_own_fault(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_LAUNCH_FAILED: return true;
+    default: return false;
+  }
+}
+
+}  // namespace
+
+void throw_driver_error(const char* function, CUresult result) {
+  const char* reason = nullptr;
+  driver().cuGetErrorString.attempt(result, &reason);
+  throw Error(is_own_fault(result) ? ErrorKind::kCheckFailed : ErrorKind::kUnavailable,
+              fmt::format("{} (CUDA error {} in {})", reason == nullptr ? "unknown failure" : reason,
+                          static_cast<int>(result), function));
+}
+
+const Driver& driver() {
+  // Never destroyed, since other static objects may hold device memory.
+  static const Driver* const opened =
+      with_context("the NVIDIA driver is not installed", [] { return new Driver; });
+  return *opened;
+}
+
+// If the context cannot be entered, the next call to the driver says why.
+ContextScope::ContextScope(const Owned<CUcontext>& context)
+    : entered_(driver().cuCtxPushCurrent.attempt(context.get()) == CUDA_SUCCESS) {}
+
+ContextScope::~ContextScope() {
+  CUcontext left = nullptr;
+  if (entered_) driver().cuCtxPopCurrent.attempt(&left);
+}
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,129 @@
+#pragma once
+
+// The CUDA driver, opened when first needed, so that one binary runs with or without a GPU.
+
+#include <cuda.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "base/system.h"
+
+namespace tenon::backends::cuda {
+
+[[noreturn]] void throw_driver_error(const char* function, CUresult result);
+
+template <class Signature>
+class DriverFunction;
+
+template <class... Parameters>
+class DriverFunction<CUresult(Parameters...)> {
+ public:
+  DriverFunction(const SharedLibrary& library, const char* name)
+      : name_(name), address_(reinterpret_cast<CUresult (*)(Parameters...)>(library.find(name))) {}
+
+  // Throws on failure.
+  void operator()(Parameters... arguments) const {
+    if (const CUresult result = attempt(arguments...); result != CUDA_SUCCESS)
+      throw_driver_error(name_, result);
+  }
+
+  CUresult attempt(Parameters... arguments) const {
+    return address_ == nullptr ? CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER : address_(arguments...);
+  }
+
+ private:
+  const char* name_;
+  CUresult (*address_)(Parameters...);
+};
+
+// cuda.h renames functions to their current versions, so the name is expanded before it is quoted.
+#define TENON_QUOTED(name) #name
+#define TENON_DRIVER_FUNCTION(name) \
+  DriverFunction<decltype(::name)> name { library, TENON_QUOTED(name) }
+
+struct Driver {
+  SharedLibrary library{"libcuda.so.1"};
+
+  TENON_DRIVER_FUNCTION(cuInit);
+  TENON_DRIVER_FUNCTION(cuDriverGetVersion);
+  TENON_DRIVER_FUNCTION(cuGetErrorString);
+  TENON_DRIVER_FUNCTION(cuDeviceGetCount);
+  TENON_DRIVER_FUNCTION(cuDeviceGet);
+  TENON_DRIVER_FUNCTION(cuDeviceGetName);
+  TENON_DRIVER_FUNCTION(cuDeviceGetAttribute);
+  TENON_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
+  TENON_DRIVER_FUNCTION(cuDevicePrimaryCtxRelease);
+  TENON_DRIVER_FUNCTION(cuCtxPushCurrent);
+  TENON_DRIVER_FUNCTION(cuCtxPopCurrent);
+
+  TENON_DRIVER_FUNCTION(cuMemAlloc);
+  TENON_DRIVER_FUNCTION(cuMemFree);
+  TENON_DRIVER_FUNCTION(cuMemcpyHtoDAsync);
+  TENON_DRIVER_FUNCTION(cuMemcpyDtoHAsync);
+  TENON_DRIVER_FUNCTION(cuMemcpyDtoDAsync);
+  TENON_DRIVER_FUNCTION(cuMemsetD8Async);
+  TENON_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
+  TENON_DRIVER_FUNCTION(cuTensorMapEncodeIm2col);
+
+  TENON_DRIVER_FUNCTION(cuModuleLoadData);
+  TENON_DRIVER_FUNCTION(cuModuleUnload);
+  TENON_DRIVER_FUNCTION(cuModuleGetFunction);
+  TENON_DRIVER_FUNCTION(cuFuncSetAttribute);
+  TENON_DRIVER_FUNCTION(cuLaunchKernelEx);
+
+  TENON_DRIVER_FUNCTION(cuStreamCreate);
+  TENON_DRIVER_FUNCTION(cuStreamDestroy);
+  TENON_DRIVER_FUNCTION(cuStreamSynchronize);
+  TENON_DRIVER_FUNCTION(cuStreamWaitEvent);
+  TENON_DRIVER_FUNCTION(cuStreamIsCapturing);
+  TENON_DRIVER_FUNCTION(cuEventCreate);
+  TENON_DRIVER_FUNCTION(cuEventDestroy);
+  TENON_DRIVER_FUNCTION(cuEventRecord);
+  // The first version, since the one that cuda.h names needs a driver for CUDA 12.8.
+  DriverFunction<CUresult(float*, CUevent, CUevent)> milliseconds_between{library, "cuEventElapsedTime"};
+
+  TENON_DRIVER_FUNCTION(cuGraphCreate);
+  TENON_DRIVER_FUNCTION(cuGraphDestroy);
+  TENON_DRIVER_FUNCTION(cuGraphAddKernelNode);
+  TENON_DRIVER_FUNCTION(cuGraphAddDependencies_v2);
+  TENON_DRIVER_FUNCTION(cuGraphInstantiateWithFlags);
+  TENON_DRIVER_FUNCTION(cuGraphExecDestroy);
+  TENON_DRIVER_FUNCTION(cuGraphExecKernelNodeSetParams);
+  TENON_DRIVER_FUNCTION(cuGraphLaunch);
+};
+
+#undef TENON_DRIVER_FUNCTION
+#undef TENON_QUOTED
+
+// Throws kUnavailable if the machine has no driver.
+const Driver& driver();
+
+inline CUdeviceptr device_pointer(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }
+
+// A driver object, released with its last copy.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// Makes a context current on this thread, and then gives the caller theirs back.
+class ContextScope {
+ public:
+  explicit ContextScope(const Owned<CUcontext>& context);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool entered_;
+};
+
+// The object keeps its context alive. A failure to release it is ignored: the device is lost already.
+template <class Handle>
+Owned<Handle> own(Owned<CUcontext> context, Handle handle, const DriverFunction<CUresult(Handle)>& release) {
+  return {handle, [context = std::move(context), release](Handle owned) {
+            const ContextScope scope(context);
+            release.attempt(owned);
+          }};
+}
+
+}  // namespace tenon::backends::cuda

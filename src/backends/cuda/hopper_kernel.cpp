@@ -1,0 +1,99 @@
+#include "backends/cuda/epilogue.h"
+#include "backends/cuda/hopper.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+using ir::Dim;
+
+// What the main loop needs besides the sums. The epilogue may fill the rest with early loads.
+constexpr int kWorkingRegisters = 32;
+
+// wgmma names each of its accumulator registers, so it cannot be a template.
+std::string write_wgmma(Math math, int columns) {
+  const int sums = columns / 2;
+  std::vector<std::string> registers;
+  std::vector<std::string> constraints;
+  for (int sum = 0; sum < sums; ++sum) {
+    registers.push_back(fmt::format("%{}", sum));
+    constraints.push_back(fmt::format("\"+f\"(sums[{}])", sum));
+  }
+  const bool is_fp16 = math == Math::kFp16;
+  return fmt::format(R"(  static INLINE void wgmma(float (&sums)[{}], uint64 left, uint64 right) {{
+    asm volatile("wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, %{}, %{}, 1, 1, 1{};" : {} : "l"(left), "l"(right));
+  }})",
+                     sums, columns, is_fp16 ? "k16.f32.f16.f16" : "k8.f32.tf32.tf32",
+                     fmt::join(registers, ", "), sums, sums + 1, is_fp16 ? ", 0, 0" : "",
+                     fmt::join(constraints, ", "));
+}
+
+argument::TensorMap input_map(const ir::Task& task, const Product& product, const HopperTile& tile) {
+  const DType dtype = product.operand_type();
+  const int64_t chunk = tile.chunk_bytes / size_of(dtype);
+  const Dim& pitch = product.input_pitch;
+  if (product.is_pointwise()) {
+    return {0,
+            dtype,
+            {product.depth, product.rows, product.batches},
+            {pitch, pitch * product.rows},
+            {chunk, tile.rows(), 1}};
+  }
+  const Product::Axis& x = product.axes[0];
+  const Product::Axis& y = product.axes[1];
+  argument::Im2col im2col;
+  for (const Product::Axis& axis : {x, y}) {
+    im2col.first.push_back(-axis.pad_before.constant());
+    im2col.last.push_back(axis.pad_after.constant() - (axis.reach() - 1));
+    im2col.strides.push_back(axis.stride);
+  }
+  return {0,
+          dtype,
+          {product.depth, x.input, y.input, task.operands[0].shape[0]},
+          {pitch, pitch * x.input, pitch * x.input * y.input},
+          {chunk, tile.rows()},
+          im2col};
+}
+
+argument::TensorMap weight_map(const Product& product, const HopperTile& tile, bool packs) {
+  const DType dtype = product.operand_type();
+  const Dim pitch = packs ? packed_pitch(product) : product.weight_pitch;
+  const Dim columns = packs ? packed_columns(product) : product.columns;
+  // A product has several taps or several batches, never both, so one axis serves for either.
+  const int64_t taps = product.taps();
+  const ir::Extents box{tile.chunk_bytes / size_of(dtype), tile.columns, 1};
+  if (taps > 1) return {1, dtype, {product.depth, columns, taps}, {pitch * taps, pitch}, box};
+  return {1, dtype, {product.depth, columns, product.batches}, {pitch, pitch * columns}, box};
+}
+
+}  // namespace
+
+KernelSource write_hopper_kernel(const Request& request, const Product& product, const HopperTile& tile,
+                                 bool packs) {
+  const ir::Task& task = *request.task;
+  KernelWriter kernel(task);
+  kernel.include("hopper_product.cuh");
+  const std::string input = kernel.argument("TensorMap", "input_map", input_map(task, product, tile));
+  const std::string weights = kernel.argument("TensorMap", "weight_map", weight_map(product, tile, packs));
+  const std::string patience = kernel.argument("int64", "patience", argument::Patience{});
+  const std::string stages = kernel.setting("stages", tile.stages);
+  declare_epilogue(kernel, packs ? kInterleavedLanes : 2);
+  kernel.declare(fmt::format(
+      R"(struct Tile {{
+  static constexpr Math kMath = {};
+  static constexpr int kWarpgroups = {}, kBands = {}, kColumns = {}, kSplit = {}, kChunkBytes = {}, kSpareRegisters = {};
+  static constexpr bool kIsPointwise = {}, kHasConstantWeights = {};
+{}
+}};)",
+      math_name(product.math), tile.warpgroups, tile.bands, tile.columns, tile.split, tile.chunk_bytes,
+      tile.registers() - tile.sums_per_thread() - kWorkingRegisters, product.is_pointwise(),
+      task.operands[1].is_constant, write_wgmma(product.math, tile.columns)));
+  const std::string body = fmt::format("  HopperProduct<Tile>({}, {}, {}).run({}, {}, Epilogue{{a}});\n",
+                                       write_product(kernel, product), stages, patience, input, weights);
+
+  Dim blocks = product.tiles(tile.rows(), tile.columns) * tile.split;
+  if (tile.is_persistent) blocks = min(blocks, request.card.multiprocessors * tile.residents);
+  return std::move(kernel).finish({"hopper_product", blocks, tile.threads(), tile.shared_bytes()},
+                                  {tile.residents, tile.split}, body);
+}
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,140 @@
+// Which Hopper tiles to offer for a product, and what each should cost.
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cuda/hopper.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+// The limits are those of cuTensorMapEncodeIm2col and cp.async.bulk.tensor, for two spatial axes.
+bool suits_im2col(const Product::Axis& axis) {
+  if (!axis.pad_before.is_constant() || !axis.pad_after.is_constant()) return false;
+  const int64_t before = axis.pad_before.constant();
+  const int64_t after = axis.pad_after.constant();
+  const bool is_in_range = std::abs(before) < 128 && std::abs(after - axis.reach() + 1) < 128 &&
+                           axis.reach() <= 256 && axis.stride <= 8;
+  // The copy engine counts the outputs of a line itself, and cannot read an empty image.
+  const bool counts_alike =
+      axis.output == floor_div(axis.input + before + after - axis.reach(), axis.stride) + 1;
+  return is_in_range && counts_alike && (axis.input.is_constant() || before + after < axis.reach());
+}
+
+bool suits_copy_engine(const ir::Task& task, const Product& product) {
+  return product.is_pointwise() ||
+         (task.anchor_as<ir::Conv>()->window.rank() <= 2 && std::ranges::all_of(product.axes, suits_im2col));
+}
+
+struct Workload {
+  double tiles, steps;  // Steps are for one block and tile.
+
+  Workload(const Request& request, const Product& product, const HopperTile& tile)
+      : tiles(request.typically(product.tiles(tile.rows(), tile.columns))),
+        steps(std::ceil(request.typically(tile.steps(product)) / tile.split)) {}
+};
+
+double estimate(const Request& request, const Product& product, const HopperTile& tile) {
+  constexpr double kLoadLatency = 900;
+  const Workload work(request, product, tile);
+  const double blocks = work.tiles * tile.split;
+  const double turns = std::ceil(blocks / request.card.multiprocessors);
+  const double residents = std::clamp<double>(turns, 1, tile.residents);
+  const double outputs = tile.rows() * tile.columns;
+
+  // Narrow tiles are bound by reading shared memory, and L2 is faster when few multiprocessors use it.
+  const double multiply =
+      std::max(outputs / 4096, tile.rows() / 64.0 * (64 + tile.columns) / 128) * tile.chunk_bytes;
+  const double load =
+      tile.stage_bytes() / std::min(60.0, 36.0 * request.card.multiprocessors * turns / blocks);
+  const double wait =
+      work.steps * turns / residents > tile.stages ? kLoadLatency / tile.stages / residents : 0;
+  const double main_loop = work.steps * std::max({multiply, load, wait});
+  const double exchange = tile.split > 1 ? 500 + outputs / 6 : 0;
+  const double epilogue = (300 + outputs / tile.split / (4.0 * tile.warpgroups) + exchange) / residents;
+  const double start = kLoadLatency * (tile.is_persistent ? 1 : turns / residents);
+  return seconds_for(std::hypot(start + turns * (main_loop + epilogue), request.memory_cycles()));
+}
+
+// Tiles up to their residents and stages.
+std::vector<HopperTile> tile_shapes(const Request& request, const Product& product, bool can_split) {
+  const double depth_bytes = request.typically(product.depth) * size_of(product.operand_type());
+  const int chunk_bytes = depth_bytes <= 32 ? 32 : depth_bytes <= 64 ? 64 : 128;
+  std::vector<HopperTile> tiles;
+  for (const auto& [warpgroups, bands] : {std::pair(1, 1), {2, 1}, {1, 2}, {2, 2}}) {
+    for (const int columns : {32, 64, 128, 256}) {
+      HopperTile tile{warpgroups, bands, columns};
+      tile.chunk_bytes = chunk_bytes;
+      const bool is_half_empty = (columns > 32 && columns >= 2 * request.typically(product.columns)) ||
+                                 (tile.rows() > 64 && tile.rows() >= 2 * request.typically(product.rows));
+      if (is_half_empty || tile.sums_per_thread() > 128) continue;
+      tiles.push_back(tile);
+      const Workload whole(request, product, tile);
+      for (tile.split = 2; tile.split <= 8 && can_split && bands == 1 && columns <= 128; tile.split *= 2) {
+        if (tile.split <= whole.steps && whole.tiles * tile.split <= 2.0 * request.card.multiprocessors)
+          tiles.push_back(tile);
+      }
+    }
+  }
+  return tiles;
+}
+
+// The ways to share a multiprocessor: each number of residents, with the stages that fit and can be used.
+std::vector<HopperTile> with_residents(const Request& request, const Product& product, HopperTile tile) {
+  constexpr int kFewestSpareRegisters = 32;
+  const Workload work(request, product, tile);
+  const double turns = std::ceil(work.tiles * tile.split / request.card.multiprocessors);
+  std::vector<HopperTile> tiles;
+  // Beyond the kernel's own blocks, room for one more lets the next step load its weights early.
+  for (tile.residents = 1; tile.residents <= std::min(4.0, turns + 1); ++tile.residents) {
+    if (tile.registers() < tile.sums_per_thread() + kFewestSpareRegisters) break;
+    tile.is_persistent = tile.split == 1 && turns > tile.residents;
+    const double useful = work.steps * (tile.is_persistent ? std::ceil(turns / tile.residents) : 1);
+    const int fitting =
+        (request.card.shared_bytes_for(tile.residents) - tile.other_bytes()) / tile.stage_bytes();
+    // A stage is released one step late, so even the shortest loop may need two.
+    const bool is_one_step = tile.steps(product).is_constant() && useful == 1 && !tile.is_persistent;
+    tile.stages =
+        std::min({fitting, HopperTile::kMaxStages, is_one_step ? 1 : std::max(2, static_cast<int>(useful))});
+    if (tile.stages < (is_one_step ? 1 : 2)) break;
+    // The same launch with a lower limit on registers would be the same tactic.
+    if (!tiles.empty() && !tiles.back().is_persistent && tiles.back().stages == tile.stages) tiles.pop_back();
+    tiles.push_back(tile);
+  }
+  return tiles;
+}
+
+std::string name_of(const HopperTile& tile) {
+  return fmt::format("hopper {}x{} warpgroups {}{} stages {}x{}{}", tile.rows(), tile.columns,
+                     tile.warpgroups, tile.split > 1 ? fmt::format(" split {}", tile.split) : "",
+                     tile.residents, tile.stages, tile.is_persistent ? " persistent" : "");
+}
+
+}  // namespace
+
+std::vector<Recipe> hopper_recipes(const Request& request) {
+  const ir::Task& task = *request.task;
+  const std::optional<Product> product = as_product(task);
+  if (!request.card.is_hopper() || !product || product->math == Math::kFp32) return {};
+  if (task.is_stem() || !suits_copy_engine(task, *product)) return {};
+
+  std::optional<Packing> packing;
+  if (task.operands[1].is_constant && product->batches == 1) {
+    packing = {
+        "interleaved", [product, is_conv = task.anchor_as<ir::Conv>() != nullptr](const ir::Tensor& weights) {
+          return interleave_weights(weights, is_conv, packed_columns(*product), packed_pitch(*product));
+        }};
+  }
+  const bool packs = packing.has_value();
+  std::vector<Recipe> recipes;
+  for (const HopperTile& shape : tile_shapes(request, *product, /*can_split=*/packs)) {
+    for (const HopperTile& tile : with_residents(request, *product, shape)) {
+      recipes.push_back(
+          {{name_of(tile), Tier::kHopper, estimate(request, *product, tile), packing},
+           [request, product, tile, packs] { return write_hopper_kernel(request, *product, tile, packs); }});
+    }
+  }
+  return recipes;
+}
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/cuda/launch.h"
+
+namespace tenon::backends::cuda {
+
+// No text of the user's ever enters it: only numbers, and names that Tenon makes up.
+struct KernelSource {
+  std::string text;
+  Launch launch;
+
+  Kernel with_code(Bytes cubin) const;
+};
+
+// What the compiler must know of a launch.
+struct LaunchBounds {
+  int residents = 1;  // Blocks that must fit the registers of one multiprocessor.
+  int cluster = 1;
+};
+
+// The name of a type in kernels/types.cuh.
+std::string type_name(DType type);
+
+// Puts a kernel's source together, with its arguments. Each function that returns an expression adds the
+// arguments that it needs to a struct, which kernel code knows as `a`.
+class KernelWriter {
+ public:
+  explicit KernelWriter(const ir::Task& task) : task_(task) {}
+
+  const ir::Task& task() const { return task_; }
+
+  void include(std::string_view kernel_template);
+  // Places text before the kernel's function.
+  void declare(const std::string& text) { declarations_ += text + "\n"; }
+
+  std::string argument(const std::string& type, const std::string& name, Argument value);
+  std::string pointer(int operand);
+
+  // A formula without variables, as a signed number: a literal if it is static.
+  std::string size(const ir::Dim& value) { return size(value, task_.wide_indices); }
+  std::string size(const ir::Dim& value, bool is_wide);
+  // A number that stays an argument, so that kernels which differ only in it share their code.
+  std::string setting(const std::string& name, int value) {
+    return argument("int", name, argument::Integer{value});
+  }
+
+  // `launch` lacks only its arguments.
+  KernelSource finish(Launch launch, LaunchBounds bounds, const std::string& body) &&;
+
+ private:
+  const ir::Task& task_;
+  std::string includes_, members_, declarations_;
+  std::vector<std::string> names_;
+  std::vector<Argument> arguments_;
+};
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,91 @@
+#pragma once
+
+// All that region kernels need of the GPU itself. The tests have a version of this file for the host.
+
+#include "types.cuh"
+
+#if __CUDA_ARCH__ >= 700
+#define GRID_CONSTANT __grid_constant__
+#else
+#define GRID_CONSTANT
+#endif
+
+// From Hopper on, a kernel starts while the steps before it still run. Until it has waited for them it may
+// read only constants, and may write nothing. Every kernel must wait, or a later step could overtake an
+// earlier one.
+INLINE void let_later_steps_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+INLINE void wait_for_earlier_steps() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+INLINE float widen(fp16 value) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+INLINE fp16 round_to_fp16(float value) {
+  fp16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
+}
+
+INLINE uint32 round_to_fp16_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  uint32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return round_to_fp16(low).bits | uint32(round_to_fp16(high).bits) << 16;
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+// One instruction each, and preferred to the templates in scalar_ops.cuh.
+INLINE float op_min(float a, float b) {
+  float least;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
+  return least;
+}
+
+INLINE float op_max(float a, float b) {
+  float greatest;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
+  return greatest;
+}
+#endif
+
+// Within a few units in the last place, at a fraction of the cost: it ends most layers of some networks.
+INLINE float op_sigmoid(float a) { return __fdividef(1, 1 + __expf(-a)); }
+
+template <class Word>
+INLINE Word read_constant(const Word* address) {
+  return __ldg(address);
+}
+
+// Folds one value from each of kTeam neighbouring threads, and gives all of them the result. A team is part
+// of a warp, or a whole block.
+template <int kTeam, class T, class Fold>
+INLINE T fold_team(T value, Fold fold) {
+  constexpr int kInWarp = lesser(kTeam, 32);
+  using Exchanged = Either<sizeof(T) < 4, int, T>;
+  const uint32 members = ~0u >> (32 - kInWarp) << (threadIdx.x % 32 / kInWarp * kInWarp);
+  UNROLL for (int distance = kInWarp / 2; distance > 0; distance /= 2) {
+    value = fold(value, T(__shfl_xor_sync(members, Exchanged(value), distance)));
+  }
+  if constexpr (kTeam > 32) {
+    __shared__ T by_warp[kTeam / 32];
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = fold_team<kTeam / 32>(by_warp[threadIdx.x % (kTeam / 32)], fold);
+  }
+  return value;
+}

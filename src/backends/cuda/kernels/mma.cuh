@@ -1,0 +1,51 @@
+#pragma once
+
+// Asynchronous copies and tensor-core instructions, from sm_80 on.
+
+#include "product.cuh"
+
+// Copies `bytes`, up to 16, and fills the rest of the 16 with zeros.
+INLINE void copy_async(uint32 to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kStillInFlight>
+INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kStillInFlight) : "memory");
+}
+
+// Tensor cores would cut the extra bits off, which biases every product towards zero.
+template <Math kMath>
+INLINE uint32 rounded_operand(uint32 word) {
+  if constexpr (kMath == Math::kTf32)
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(bit_cast<float>(word)));
+  return word;
+}
+
+// Four matrices of 8 rows by 16 bytes. Each lane gives the address of one row.
+template <Math kMath>
+INLINE void load_matrices(uint32 (&words)[4], uint32 row_address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row_address)
+               : "memory");
+  UNROLL for (uint32& word : words) word = rounded_operand<kMath>(word);
+}
+
+// Adds to four sums the product of 16 rows and 8 columns, over 32 bytes of depth.
+template <Math kMath>
+INLINE void mma(float* sums, const uint32 (&left)[4], uint32 right0, uint32 right1) {
+#define TENON_MMA(shape_and_types)                                                \
+  asm volatile("mma.sync.aligned." shape_and_types                                \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])       \
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1))
+  if constexpr (kMath == Math::kFp16) {
+    TENON_MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  } else {
+    TENON_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  }
+#undef TENON_MMA
+}

@@ -1,0 +1,61 @@
+#pragma once
+
+// What the tiled kernels share: the problem, and its tiles. Static sizes arrive as literals, and fold.
+
+#include "region.cuh"
+
+enum class Math { kFp32, kTf32, kFp16 };
+
+template <Math kMath>
+using OperandOf = Either<kMath == Math::kFp16, fp16, float>;
+
+struct Axis {
+  int input, output, kernel, stride, dilation, pad;
+
+  // Takes this axis off an output position, and gives the input coordinate of its first tap.
+  INLINE int peel_origin(Index& position) const { return int(peel(position, output)) * stride - pad; }
+  // Takes this axis off a tap's number, and gives its distance from the first.
+  INLINE int peel_tap(Index& tap) const { return int(peel(tap, kernel)) * dilation; }
+  INLINE bool contains(int coordinate) const { return uint32(coordinate) < uint32(input); }
+};
+
+// Stands for a row beyond the end, which an epilogue ignores.
+constexpr Index kNoRow = ~Index(0);
+
+struct TileOrigin {
+  int batch, row, column;
+};
+
+struct Product {
+  int batches, rows, columns, depth;
+  Axis x, y, z;
+
+  INLINE int taps() const { return x.kernel * y.kernel * z.kernel; }
+
+  template <int kRows, int kColumns>
+  INLINE int tiles() const {
+    return batches * divide_up(rows, kRows) * divide_up(columns, kColumns);
+  }
+
+  // Tiles that run at the same time share their rows, so the input is read from memory once.
+  template <int kRows, int kColumns>
+  INLINE TileOrigin origin_of(Index tile) const {
+    const int column = peel(tile, divide_up(columns, kColumns)) * kColumns;
+    if (batches == 1) return {0, int(tile) * kRows, column};
+    const int row = peel(tile, divide_up(rows, kRows)) * kRows;
+    return {int(tile), row, column};
+  }
+
+  // The epilogue's number for a row of a tile.
+  INLINE Index output_row(const TileOrigin& origin, int row_in_tile) const {
+    const int row = origin.row + row_in_tile;
+    return row < rows ? origin.batch * rows + row : kNoRow;
+  }
+};
+
+// See interleaved in product.h.
+INLINE int interleaved(int column) { return (column & ~30) | (column & 6) << 2 | (column & 24) >> 2; }
+
+extern __shared__ __align__(1024) char shared_memory[];
+
+INLINE uint32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }

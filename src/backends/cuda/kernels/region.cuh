@@ -1,0 +1,48 @@
+#pragma once
+
+// What the generated body of a region or an epilogue refers to.
+
+#include "memory.cuh"
+
+#define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
+
+// Formulas are unsigned. These read their operands as two's complement.
+template <class Unsigned>
+using SignedOf = Either<sizeof(Unsigned) == 8, int64, int32>;
+
+template <class Unsigned>
+INLINE Unsigned signed_min(Unsigned a, Unsigned b) {
+  return SignedOf<Unsigned>(a) < SignedOf<Unsigned>(b) ? a : b;
+}
+
+template <class Unsigned>
+INLINE Unsigned signed_max(Unsigned a, Unsigned b) {
+  return SignedOf<Unsigned>(a) > SignedOf<Unsigned>(b) ? a : b;
+}
+
+template <class Unsigned>
+INLINE Unsigned quotient(Unsigned a, Unsigned b) {
+  return b == 0 ? 0 : a / b;
+}
+
+// Rounds down: for negative a, floor(a / b) is ~(~a / b).
+template <class Unsigned>
+INLINE Unsigned signed_quotient(Unsigned a, Unsigned b) {
+  const Unsigned sign = SignedOf<Unsigned>(a) < 0 ? ~Unsigned(0) : 0;
+  return quotient(a ^ sign, b) ^ sign;
+}
+
+// Takes the innermost index off a row-major position.
+INLINE Index peel(Index& position, Index extent) {
+  const Index inner = position % extent;
+  position /= extent;
+  return inner;
+}
+
+// ir::scalar::Lookup.
+INLINE int64 look_up(int64 index, int64 extent, bool is_used, uint32* fault_word, uint32 fault_code) {
+  if (index < 0) index += extent;
+  if (uint64(index) < uint64(extent)) return index;
+  if (is_used) *fault_word = fault_code;
+  return 0;
+}

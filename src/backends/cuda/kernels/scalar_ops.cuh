@@ -1,0 +1,80 @@
+#pragma once
+
+// ir::ScalarOp and ir::convert. ir/scalar_math.h and ir/element.h define their meaning.
+
+#include <intrinsics.cuh>
+
+INLINE float infinity() { return bit_cast<float>(0x7f800000u); }
+INLINE float not_a_number() { return bit_cast<float>(0x7fc00000u); }
+
+INLINE float widen(bf16 value) { return bit_cast<float>(uint32(value.bits) << 16); }
+
+template <class T>
+INLINE T widen(T value) {
+  return value;
+}
+
+INLINE bf16 round_to_bf16(float value) {
+  const uint32 bits = bit_cast<uint32>(value);
+  return {uint16(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+template <class To, class From>
+INLINE To convert(From value) {
+  if constexpr (kIsSame<To, fp16>) {
+    return round_to_fp16(float(value));
+  } else if constexpr (kIsSame<To, bf16>) {
+    return round_to_bf16(float(value));
+  } else if constexpr (Float<From> && Integer<To> && !kIsSame<To, bool>) {
+    using Wide = Either<kIsSame<To, uint64>, uint64, int64>;
+    constexpr Wide kHighest = kIsSame<To, uint64> ? ~0ull : ~0ull >> 1;
+    constexpr Wide kLowest = ~kHighest;
+    if (value != value) return 0;
+    return To(value >= From(kHighest) ? kHighest : value <= From(kLowest) ? kLowest : Wide(value));
+  } else {
+    return To(value);
+  }
+}
+
+// clang-format off
+template <Float T> INLINE T op_neg(T a) { return -a; }
+template <Float T> INLINE T op_abs(T a) { return fabs(a); }
+template <Float T> INLINE T op_floor(T a) { return floor(a); }
+template <Float T> INLINE T op_ceil(T a) { return ceil(a); }
+template <Float T> INLINE T op_round(T a) { return rint(a); }
+template <Float T> INLINE T op_sqrt(T a) { return sqrt(a); }
+template <Float T> INLINE T op_exp(T a) { return exp(a); }
+template <Float T> INLINE T op_log(T a) { return log(a); }
+template <Float T> INLINE T op_sin(T a) { return sin(a); }
+template <Float T> INLINE T op_cos(T a) { return cos(a); }
+template <Float T> INLINE T op_tanh(T a) { return tanh(a); }
+template <Float T> INLINE T op_erf(T a) { return erf(a); }
+template <Float T> INLINE T op_sigmoid(T a) { return 1 / (1 + exp(-a)); }
+template <Float T> INLINE T op_add(T a, T b) { return a + b; }
+template <Float T> INLINE T op_sub(T a, T b) { return a - b; }
+template <Float T> INLINE T op_mul(T a, T b) { return a * b; }
+template <Float T> INLINE T op_div(T a, T b) { return a / b; }
+template <Float T> INLINE T op_rem(T a, T b) { return fmod(a, b); }
+template <Float T> INLINE T op_pow(T a, T b) { return pow(a, b); }
+
+// Unsigned arithmetic wraps where signed arithmetic is undefined.
+template <Integer T> constexpr bool is_minus_one(T a) { return T(-1) < T(0) && a == T(-1); }
+template <Integer T> INLINE T op_neg(T a) { return T(0 - uint64(a)); }
+template <Integer T> INLINE T op_abs(T a) { return a > 0 ? a : op_neg(a); }
+template <Integer T> INLINE T op_add(T a, T b) { return T(uint64(a) + uint64(b)); }
+template <Integer T> INLINE T op_sub(T a, T b) { return T(uint64(a) - uint64(b)); }
+template <Integer T> INLINE T op_mul(T a, T b) { return T(uint64(a) * uint64(b)); }
+template <Integer T> INLINE T op_div(T a, T b) { return b == 0 ? 0 : is_minus_one(b) ? op_neg(a) : T(a / b); }
+template <Integer T> INLINE T op_rem(T a, T b) { return b == 0 || is_minus_one(b) ? 0 : T(a % b); }
+
+template <class T> INLINE T op_min(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> INLINE T op_max(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> INLINE bool op_equal(T a, T b) { return a == b; }
+template <class T> INLINE bool op_less(T a, T b) { return a < b; }
+template <class T> INLINE bool op_less_or_equal(T a, T b) { return a <= b; }
+template <class T> INLINE T op_select(bool first, T a, T b) { return first ? a : b; }
+// clang-format on
+
+INLINE bool op_not(bool a) { return !a; }
+INLINE bool op_and(bool a, bool b) { return a && b; }
+INLINE bool op_or(bool a, bool b) { return a || b; }

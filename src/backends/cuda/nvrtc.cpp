@@ -1,0 +1,144 @@
+#include "backends/cuda/nvrtc.h"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "backends/cuda/kernel_templates.h"
+#include "base/error.h"
+#include "base/system.h"
+
+namespace tenon::backends::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where to look, best first: the loader's own path, a toolkit, and NVIDIA's wheels beside Tenon's.
+std::vector<fs::path> candidate_libraries() {
+  if (const auto chosen = environment_variable("TENON_NVRTC")) return {*chosen};
+  std::vector<fs::path> folders{
+      "", fs::path(environment_variable("CUDA_HOME").value_or("/usr/local/cuda")) / "lib64"};
+  for (fs::path above = own_binary_path().parent_path(); above.has_relative_path();
+       above = above.parent_path()) {
+    folders.push_back(above / "nvidia/cu13/lib");
+    folders.push_back(above / "nvidia/cuda_nvrtc/lib");
+  }
+  std::vector<fs::path> libraries;
+  for (const fs::path& folder : folders) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) libraries.push_back(folder / name);
+  }
+  return libraries;
+}
+
+SharedLibrary open_library() {
+  std::string first_failure;
+  for (const fs::path& candidate : candidate_libraries()) {
+    try {
+      return SharedLibrary(candidate);
+    } catch (const Error& error) {
+      if (first_failure.empty()) first_failure = error.what();
+    }
+  }
+  throw unavailable(
+      "building for a GPU needs NVRTC 12 or 13 ({}). Install the CUDA toolkit or the Python package "
+      "nvidia-cuda-nvrtc, or set TENON_NVRTC to the library's path",
+      first_failure);
+}
+
+template <class Function>
+Function* find_function(const SharedLibrary& library, const char* name) {
+  void* address = library.find(name);
+  if (address == nullptr) throw unavailable("the NVRTC library has no function {}", name);
+  return reinterpret_cast<Function*>(address);
+}
+
+#define TENON_NVRTC_FUNCTION(name) decltype(&::name) name = find_function<decltype(::name)>(library, #name)
+
+struct Nvrtc {
+  SharedLibrary library = open_library();
+
+  TENON_NVRTC_FUNCTION(nvrtcVersion);
+  TENON_NVRTC_FUNCTION(nvrtcGetErrorString);
+  TENON_NVRTC_FUNCTION(nvrtcGetNumSupportedArchs);
+  TENON_NVRTC_FUNCTION(nvrtcGetSupportedArchs);
+  TENON_NVRTC_FUNCTION(nvrtcCreateProgram);
+  TENON_NVRTC_FUNCTION(nvrtcDestroyProgram);
+  TENON_NVRTC_FUNCTION(nvrtcCompileProgram);
+  TENON_NVRTC_FUNCTION(nvrtcGetProgramLogSize);
+  TENON_NVRTC_FUNCTION(nvrtcGetProgramLog);
+  TENON_NVRTC_FUNCTION(nvrtcGetCUBINSize);
+  TENON_NVRTC_FUNCTION(nvrtcGetCUBIN);
+};
+
+#undef TENON_NVRTC_FUNCTION
+
+const Nvrtc& nvrtc() {
+  // Never destroyed, since NVRTC has exit handlers of its own.
+  static const Nvrtc* const opened = new Nvrtc;
+  return *opened;
+}
+
+void check(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) throw unavailable("NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
+}
+
+using Program = std::shared_ptr<std::remove_pointer_t<nvrtcProgram>>;
+
+Program create_program(const std::string& source) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const KernelTemplate& file : kernel_templates()) {
+    names.push_back(file.name);
+    texts.push_back(file.text);
+  }
+  nvrtcProgram program = nullptr;
+  check(nvrtc().nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                                   texts.data(), names.data()));
+  return {program, [](nvrtcProgram owned) { nvrtc().nvrtcDestroyProgram(&owned); }};
+}
+
+std::string read_output(const Program& program, nvrtcResult (*get_size)(nvrtcProgram, size_t*),
+                        nvrtcResult (*get)(nvrtcProgram, char*)) {
+  size_t size = 0;
+  check(get_size(program.get(), &size));
+  std::string output(size, '\0');
+  check(get(program.get(), output.data()));
+  return output;
+}
+
+}  // namespace
+
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtc().nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{}", major, minor);
+}
+
+void require_nvrtc_for(const Card& card) {
+  int count = 0;
+  check(nvrtc().nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(nvrtc().nvrtcGetSupportedArchs(known.data()));
+  if (std::ranges::count(known, card.capability) == 0) {
+    throw unavailable("{} cannot compile for sm_{}, only for {}. Set TENON_NVRTC to a version that can",
+                      nvrtc_version(), card.capability, bracketed(known));
+  }
+}
+
+Bytes compile_to_cubin(const std::string& source, const Card& card) {
+  const Program program = create_program(source);
+  const std::string architecture = "--gpu-architecture=" + card.architecture();
+  const std::array options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
+  const nvrtcResult result = nvrtc().nvrtcCompileProgram(program.get(), options.size(), options.data());
+  if (result != NVRTC_SUCCESS) {
+    const std::string log = read_output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
+    throw Error(result == NVRTC_ERROR_COMPILATION ? ErrorKind::kCheckFailed : ErrorKind::kUnavailable,
+                fmt::format("{}: {}", nvrtc().nvrtcGetErrorString(result), log.c_str()));
+  }
+  return Bytes(read_output(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN));
+}
+
+}  // namespace tenon::backends::cuda

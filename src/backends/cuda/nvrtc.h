@@ -1,0 +1,22 @@
+#pragma once
+
+// NVIDIA's run-time compiler, opened when first needed. It needs no GPU. Each function throws kUnavailable if
+// it is not installed.
+
+#include <string>
+
+#include "backends/cuda/card.h"
+#include "base/bytes.h"
+
+namespace tenon::backends::cuda {
+
+// Such as "NVRTC 13.0".
+std::string nvrtc_version();
+
+// Throws kUnavailable unless NVRTC can compile for the card.
+void require_nvrtc_for(const Card& card);
+
+// The source may include the kernel templates, and nothing else. Safe on any thread.
+Bytes compile_to_cubin(const std::string& source, const Card& card);
+
+}  // namespace tenon::backends::cuda

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "backends/cuda/kernel_writer.h"
+
+namespace tenon::backends::cuda {
+
+// How the tiled kernels multiply.
+enum class Math : uint8_t { kFp32, kTf32, kFp16 };
+
+// A dense Conv or a MatMul, as tiled kernels see both: `batches` matrix products, in which each output sums
+// over `depth` channels at each tap of a window. kernels/product.cuh has the kernel's side of it.
+struct Product {
+  struct Axis {
+    ir::Dim input = 1, output = 1;
+    int64_t kernel = 1, stride = 1, dilation = 1;
+    ir::Dim pad_before, pad_after;
+
+    int64_t reach() const { return (kernel - 1) * dilation + 1; }
+  };
+
+  Math math = Math::kFp32;
+  ir::Dim batches = 1, rows, columns, depth;
+  ir::Dim input_pitch, weight_pitch;  // In elements.
+  std::array<Axis, 3> axes;           // Innermost first.
+
+  DType operand_type() const { return math == Math::kFp16 ? DType::kFp16 : DType::kFp32; }
+  int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  // Whether output row i needs input row i alone.
+  bool is_pointwise() const;
+  ir::Dim tiles(int tile_rows, int tile_columns) const {
+    return batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
+  }
+};
+
+// Nothing for a task that only the plain tier can run.
+std::optional<Product> as_product(const ir::Task& task);
+
+// Expressions for the kernel.
+std::string math_name(Math math);
+std::string write_product(KernelWriter& kernel, const Product& product);
+
+// Tensor cores leave each thread two neighbouring columns of every eight. With the weights' columns in this
+// order, it gets eight neighbours of every 32, which it can load and store as one vector.
+inline constexpr int kInterleavedColumns = 32;
+inline constexpr int kInterleavedLanes = 8;
+constexpr int64_t interleaved(int64_t column) {
+  return (column & ~30) | (column & 6) << 2 | (column & 24) >> 2;
+}
+
+// Writes weights[column, channel, tap...] of a Conv, or weights[channel, column] of a MatMul, as
+// [interleaved column][tap][channel], with zeros up to `columns` and `pitch`.
+Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t columns, int64_t pitch);
+
+}  // namespace tenon::backends::cuda

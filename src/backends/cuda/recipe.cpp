@@ -1,0 +1,23 @@
+#include "backends/cuda/recipe.h"
+
+#include <algorithm>
+
+namespace tenon::backends::cuda {
+
+double Request::memory_cycles() const {
+  constexpr double kBytesPerMultiprocessorCycle = 16;
+  double bytes = 0;
+  for (const ir::View& view : task->operands)
+    bytes += typically(ir::product(view.shape)) * size_of(view.dtype);
+  return bytes / (kBytesPerMultiprocessorCycle * card.multiprocessors);
+}
+
+std::vector<Recipe> all_recipes(const Request& request) {
+  std::vector<Recipe> recipes;
+  for (const auto family : {region_recipes, stem_recipes, portable_recipes, hopper_recipes}) {
+    std::ranges::move(family(request), std::back_inserter(recipes));
+  }
+  return recipes;
+}
+
+}  // namespace tenon::backends::cuda
