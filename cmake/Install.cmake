@@ -2,9 +2,11 @@
 # that it needs, other than the C and C++ runtimes. A wheel holds this tree beside the Python package.
 
 # Unlike RUNPATH, an RPATH also serves the libraries that the bundled libraries need.
+# The build tree has the same layout. A path of its own would end in an empty entry, meaning the current folder.
 foreach(target tenon tenon_cli)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
+  set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
 endforeach()
 
 install(TARGETS tenon EXPORT Tenon RUNTIME_DEPENDENCY_SET bundled LIBRARY DESTINATION lib

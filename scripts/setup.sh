@@ -41,9 +41,6 @@ driver_cuda() {
 }
 
 dependency_groups() {
-  local driver cuda=13
-  driver=$(driver_cuda)
-  [[ $driver == 12 ]] && cuda=12
   echo "$purpose"
   case $purpose in
     build) [[ -e /usr/local/cuda/lib64/libnvrtc.so.$cuda ]] || printf '%s\n' cuda-headers "nvrtc-cu$cuda" ;;
@@ -66,6 +63,16 @@ install_python_packages() {
   echo "$wanted" >"$stamp"
 }
 
+# Tenon looks for NVIDIA's wheels in the folders above its library. It must see only the one that suits the driver.
+expose_nvrtc() {
+  local wheel=cu13 site
+  [[ $cuda == 12 ]] && wheel=cuda_nvrtc
+  site=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  rm -rf build/nvidia
+  mkdir -p build/nvidia
+  ln -s "$site/nvidia/$wheel" build/nvidia/
+}
+
 packages=(ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv
   flatbuffers-compiler protobuf-compiler
   libcli11-dev libflatbuffers-dev libfmt-dev libgmock-dev libhwy-dev libprotobuf-dev libxxhash-dev
@@ -75,7 +82,10 @@ packages=(ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv
 install_system_packages "${packages[@]}"
 
 if [[ $purpose != system ]]; then
+  driver=$(driver_cuda)
+  cuda=$((driver == 12 ? 12 : 13))
   groups=$(dependency_groups)
   mapfile -t groups <<<"$groups"
   install_python_packages "${groups[@]}"
+  expose_nvrtc
 fi
