@@ -129,8 +129,11 @@ class Lowerer {
     }
 
     std::map<Value, int> operands;
+    Shape counts{ir::product(region.row)};
     const auto locate = [&](Value value) -> std::optional<RegionBuilder::Source> {
       const bool is_in_memory = fusion_.is_stored[value.number] || graph_.constant(value) != nullptr;
+      // Indices count through a value even if it is never stored.
+      if (!is_in_memory) counts.push_back(ir::product(graph_.shape(value)));
       if (!is_in_memory || (value == output.value && work == Work::kCompute)) return std::nullopt;
       const auto [entry, is_new] = operands.try_emplace(value, static_cast<int>(job.operands.size()));
       if (is_new) job.operands.push_back(placer_.home(value));
@@ -146,12 +149,11 @@ class Lowerer {
     job.operands.push_back(output);
     for (const Placement& operand : job.operands) job.task.operands.push_back(operand.view);
     job.sources = ir::merge(sources, builder.sources());
-    choose_index_width(job);
+    choose_index_width(job, std::move(counts));
     jobs_.push_back(std::move(job));
   }
 
-  void choose_index_width(Job& job) {
-    Shape counts{ir::product(job.task.region.row)};
+  void choose_index_width(Job& job, Shape counts) {
     for (const ir::View& view : job.task.operands) {
       counts.push_back(ir::dot(view.shape, view.strides) -
                        ir::dot(Shape(view.shape.size(), 1), view.strides));

@@ -24,6 +24,12 @@ Placement part_of(const Placement& whole, Value value, ir::Shape shape, ir::Shap
   return part;
 }
 
+// Every load does that anyway, so an FP16 input can serve as the FP32 value that a model expects.
+bool widens_fp16(const ir::Graph& graph, const ir::Node& node) {
+  const auto* cast = node.as<ir::Cast>();
+  return cast != nullptr && cast->to == DType::kFp32 && graph.type(node.inputs[0]).dtype == DType::kFp16;
+}
+
 }  // namespace
 
 Placer::Placer(const ir::Graph& graph, const Fusion& fusion)
@@ -120,8 +126,11 @@ std::optional<Placement> Placer::as_view(Value value) const {
   Value source = value;
   do {
     const ir::Node& node = *graph_.producer(source);
-    if (!is_rearrangement(node)) return std::nullopt;
-    index = operand_index(graph_, node, index);
+    if (is_rearrangement(node)) {
+      index = operand_index(graph_, node, index);
+    } else if (!widens_fp16(graph_, node)) {
+      return std::nullopt;
+    }
     source = node.inputs[0];
   } while (!fusion_.is_stored[source.number]);
 

@@ -69,6 +69,13 @@ SUITE_CASE(StemOnInterleavedBytes) {
   net.output(net.conv(net.transpose(net.mul(image, net.scalar(1.0 / 256)), {0, 3, 1, 2}), 24, same(3, 2)));
 }
 
+SUITE_CASE(Fp16InputsOfAnFp32Model) {
+  const Value image = net.cast(net.input({1, 3, 20, 22}, DType::kFp16), DType::kFp32);
+  net.output(net.conv(image, 16, same(3)));
+  const Value rows = net.transpose(net.input({1, 6, 6, 8}, DType::kFp16), {0, 3, 1, 2});
+  net.output(net.pool(net.cast(rows, DType::kFp32), ir::PoolKind::kAverage, same(3)));
+}
+
 SUITE_CASE(StemOnAView) {
   const Value image = net.transpose(net.input({2, 20, 22, 5}), {0, 3, 1, 2});
   net.output(net.conv(net.slice(net.slice(image, 1, 1, 3), 2, 1, 9, 2), 16, same(3)));
