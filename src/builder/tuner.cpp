@@ -72,7 +72,8 @@ runtime::Plan Tuner::run() && {
     }
   }
   for (const Group& group : groups_) {
-    if (group.needs_trial) cache_.store_winner(group.key, group.candidates.front().choice.tactic.name);
+    if (group.needs_trial && !group.lost_a_tactic)
+      cache_.store_winner(group.key, group.candidates.front().choice.tactic.name);
   }
   return plan;
 }
@@ -91,13 +92,15 @@ void Tuner::shortlist(Group& group) const {
   if (site_.options.tier) keep_highest_tier_up_to(tactics, *site_.options.tier);
   std::ranges::stable_sort(tactics, {}, &backends::Tactic::estimated_seconds);
   for (const backends::Tactic& tactic : tactics) {
+    const backends::Tactic& best = group.candidates.empty() ? tactic : group.candidates.front().choice.tactic;
     if (group.candidates.size() == kEfforts.at(site_.options.effort).shortlisted ||
-        tactic.estimated_seconds > kHopelessEstimate * tactics.front().estimated_seconds)
+        tactic.estimated_seconds > kHopelessEstimate * best.estimated_seconds)
       break;
     if (const auto entry = cache_.unfinished_launch(group.key, tactic.name)) {
       site_.log().warn(
           "skipping the tactic '{}': an earlier build ended while it ran. Delete {} to try it again",
           tactic.name, entry->string());
+      group.lost_a_tactic = true;
     } else {
       group.candidates.push_back({{tactic}});
     }
@@ -130,12 +133,13 @@ void Tuner::compile_all() {
   });
 }
 
-void Tuner::drop(const Group& group, const std::string& tactic, const std::string& reason) const {
+void Tuner::drop(Group& group, const std::string& tactic, const std::string& reason) const {
   const std::string what = fmt::format("the tactic '{}' for {}", tactic,
                                        graph_.describe(lowered_.jobs[group.jobs.front()].sources));
   if (site_.options.strict || tactic == group.plain.choice.tactic.name)
     throw check_failed("{} failed: {}", what, reason);
   site_.log().warn("dropped {}: {}", what, reason);
+  group.lost_a_tactic = true;
 }
 
 void Tuner::try_candidates(Group& group) const {

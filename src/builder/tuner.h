@@ -33,12 +33,13 @@ class Tuner {
     Candidate plain;                    // Compiled only if there is something to check.
     std::vector<Candidate> candidates;  // After the trials, the fastest is first.
     bool needs_trial = false;
+    bool lost_a_tactic = false;  // Then its winner is not cached, since the next build may fare better.
   };
 
   void shortlist(Group& group) const;
   void compile_all();
   void try_candidates(Group& group) const;
-  void drop(const Group& group, const std::string& tactic, const std::string& reason) const;
+  void drop(Group& group, const std::string& tactic, const std::string& reason) const;
   void refine_in_plan(runtime::Plan& plan);
   runtime::Plan assemble_best() const;
 

@@ -1,0 +1,176 @@
+#include <cstdlib>
+
+#include "builder/building.h"
+
+namespace tenon::builder {
+namespace {
+
+using backends::Tactic;
+
+constexpr const char* kPacked = "portable packed product";
+
+class Tuning : public BuilderTest {
+ protected:
+  Tuning() { net.output(net.relu(net.linear(net.input({24, 64}), 48))); }
+
+  Strings chosen() { return build_steps(&runtime::Step::tactic); }
+
+  // Adds the tactic "rigged", and makes it and the packed product the whole shortlist, in that order.
+  void offer(const std::function<Tactic(const ir::Task&)>& make) {
+    compiler.rig = [make](const ir::Task& task, Tactics& tactics) {
+      tactics.front().estimated_seconds = 1;
+      tactics.back().estimated_seconds = 2e-3;
+      tactics.push_back(make(task));
+      tactics.back().name = "rigged";
+      tactics.back().estimated_seconds = 1e-3;
+    };
+  }
+
+  void expect_dropped(std::string_view reason) {
+    options.strict = true;
+    EXPECT_TRUE(fails(ErrorKind::kCheckFailed, [&] { build(); }, {"'rigged'", "'matmul_1'", reason}));
+    options.strict = false;
+    EXPECT_EQ(chosen(), Strings{kPacked});
+    EXPECT_TRUE(warned_once(reason));
+    options.strict = true;
+    EXPECT_TRUE(fails(ErrorKind::kCheckFailed, [&] { build(); }, {reason})) << "the cache hid the fault";
+  }
+
+  Tactic packed(const ir::Task& task) const { return compiler.honest_tactics(task).back(); }
+};
+
+TEST_F(Tuning, ATacticThatIsSlightlyWrongIsDropped) {
+  offer([&](const ir::Task& task) { return packed(scaled(task, 1.001)); });
+  expect_dropped("relative error");
+}
+
+TEST_F(Tuning, ATacticThatSkipsARowIsDropped) {
+  offer([&](ir::Task task) {
+    task.region.loops[0] = 23;
+    return packed(task);
+  });
+  expect_dropped("48 of 1152 elements are wrong");
+}
+
+TEST_F(Tuning, ATacticThatWritesPastItsOutputIsDropped) {
+  offer([&](ir::Task task) {
+    task.region.store_offset += 1;
+    return packed(task);
+  });
+  expect_dropped("writes outside its output");
+}
+
+TEST_F(Tuning, ATacticThatDoesNotCompileIsDropped) {
+  offer([&](const ir::Task& task) {
+    Tactic tactic = packed(task);
+    tactic.compile = []() -> backends::Kernel { throw Error(ErrorKind::kCheckFailed, "out of registers"); };
+    return tactic;
+  });
+  expect_dropped("out of registers");
+}
+
+TEST_F(Tuning, ATacticThatDoesNotLoadIsDropped) {
+  offer([&](const ir::Task& task) {
+    Tactic tactic = packed(task);
+    tactic.compile = [] { return backends::Kernel(); };
+    return tactic;
+  });
+  expect_dropped("");
+}
+
+TEST_F(Tuning, ThePlainTacticRemainsWhenAllOthersAreDropped) {
+  offer([&](const ir::Task& task) { return packed(scaled(task, 2)); });
+  options.effort = 0;
+  EXPECT_EQ(chosen(), Strings{"plain"});
+  EXPECT_TRUE(warned_once("dropped the tactic 'rigged'"));
+}
+
+TEST_F(Tuning, TimingOverrulesAnEstimateButNotAtEffortZero) {
+  net.output(net.linear(net.input({128, 512}), 128));
+  offer([&](const ir::Task& task) { return compiler.honest_tactics(task).front(); });
+  EXPECT_EQ(chosen().back(), kPacked);
+  options.effort = 0;
+  EXPECT_EQ(chosen().back(), "rigged");
+}
+
+TEST_F(Tuning, ATierIsUsedWhereverItCanRun) {
+  net.output(net.relu(net.input({5})));
+  options.tier = Tier::kPlain;
+  EXPECT_EQ(chosen(), (Strings{"plain", "plain"}));
+  options.tier = Tier::kHopper;
+  EXPECT_EQ(chosen(), (Strings{kPacked, "plain"}));
+}
+
+TEST_F(Tuning, EqualTasksAreCompiledOnce) {
+  for (int copy = 0; copy < 3; ++copy) net.output(net.relu(net.linear(net.input({24, 64}), 48)));
+  options.tier = Tier::kPortable;
+  EXPECT_EQ(chosen(), Strings(4, kPacked));
+  EXPECT_EQ(compiler.compiles, 2);  // The winner, and the plain tactic to check it against.
+}
+
+TEST_F(Tuning, ASecondBuildCompilesOnlyTheWinner) {
+  offer([&](const ir::Task& task) { return packed(task); });
+  const Strings first = chosen();
+  EXPECT_EQ(compiler.compiles.exchange(0), 3);
+  EXPECT_EQ(chosen(), first);
+  EXPECT_EQ(compiler.compiles.exchange(0), 1);
+  options.effort = 3;
+  build();
+  EXPECT_EQ(compiler.compiles, 3);
+}
+
+TEST_F(Tuning, ADamagedCacheIsTunedAgain) {
+  options.tier = Tier::kPortable;
+  build();
+  for (const auto& entry : std::filesystem::directory_iterator(cache / "timings")) {
+    std::filesystem::resize_file(entry, entry.file_size() - 1);
+  }
+  compiler.compiles = 0;
+  EXPECT_EQ(chosen(), Strings{kPacked});
+  EXPECT_EQ(compiler.compiles, 2);
+}
+
+TEST_F(Tuning, ACachedWinnerThatNoLongerCompilesIsDropped) {
+  options.effort = 0;
+  offer([&](const ir::Task& task) { return packed(task); });
+  ASSERT_EQ(chosen(), Strings{"rigged"});
+  offer([&](const ir::Task& task) {
+    Tactic tactic = packed(task);
+    tactic.compile = []() -> backends::Kernel { throw Error(ErrorKind::kCheckFailed, "out of registers"); };
+    return tactic;
+  });
+  EXPECT_EQ(chosen(), Strings{"plain"});
+  EXPECT_TRUE(warned_once("out of registers"));
+}
+
+TEST_F(Tuning, TheNextBuildAvoidsATacticThatEndedTheProcess) {
+  offer([&](const ir::Task& task) {
+    Tactic tactic = packed(task);
+    tactic.packing = {"fatal", [](const ir::Tensor&) -> Bytes { std::_Exit(70); }};
+    return tactic;
+  });
+  EXPECT_EXIT(build(), testing::ExitedWithCode(70), "");
+  EXPECT_EQ(chosen(), Strings{kPacked});
+  EXPECT_TRUE(warned_once("skipping the tactic 'rigged'"));
+}
+
+// With an estimate far below all others, it must not take them off the shortlist with it.
+TEST_F(Tuning, AnAvoidedTacticLeavesRoomForTheNextBest) {
+  compiler.rig = [](const ir::Task&, Tactics& tactics) {
+    tactics.push_back(tactics.back());
+    tactics.back().name = "rigged";
+    tactics.back().estimated_seconds = 1e-12;
+    tactics.back().packing = {"fatal", [](const ir::Tensor&) -> Bytes { std::_Exit(70); }};
+  };
+  EXPECT_EXIT(build(), testing::ExitedWithCode(70), "");
+  EXPECT_EQ(chosen(), Strings{kPacked});
+}
+
+TEST_F(Tuning, AFinishedBuildLeavesTheJournalEmpty) {
+  offer([&](const ir::Task& task) { return packed(scaled(task, 2)); });
+  build();
+  EXPECT_TRUE(std::filesystem::is_empty(cache / "journal"));
+}
+
+}  // namespace
+}  // namespace tenon::builder
