@@ -106,6 +106,23 @@ SUITE_CASE(Concats) {
   net.output(net.silu(net.concat({x, net.weights({3, 4, 2}), net.input({3, 4, 30})}, 2)));
 }
 
+SUITE_CASE(SpaceToDepthAsAConcatOfSlices) {
+  const Value x = net.input({1, 3, 40, 70});
+  std::vector<Value> parts;
+  for (int part = 0; part < 4; ++part)
+    parts.push_back(net.slice(net.slice(x, 2, part % 2, 20, 2), 3, part / 2, 35, 2));
+  net.output(net.pool(net.concat(parts, 1), ir::PoolKind::kMax, {}));
+}
+
+SUITE_CASE(SlicesAndReductionsAcrossSeams) {
+  const Value joined = net.concat({net.input({9, 20, 31}), net.input({9, 20, 12})}, 2);
+  const Value padded = net.pad(joined, {1, 2, 3}, {2, 1, 4}, 0.5);
+  net.output(net.slice(padded, 2, 1, 17, 3));
+  net.output(net.slice(padded, 2, 49, 25, -2));
+  net.output(net.reduce(padded, ir::ReduceKind::kMax, {0}));
+  net.output(net.softmax(padded, 0));
+}
+
 SUITE_CASE(ConcatOfMany) {
   std::vector<Value> parts;
   for (int part = 0; part < 11; ++part) parts.push_back(net.input({5, 1 + part % 3}));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/splitting.h"
+
 namespace tenon::backends::cpu {
 namespace {
 
@@ -104,26 +106,37 @@ Lanes choose_tile(const Flattened& flat) {
 
 }  // namespace
 
-LoopNest::LoopNest(const ir::Region& region, std::span<const ir::View> operands, const ir::Bindings& bindings)
-    : seconds_(loop_nest_seconds(region, bindings)) {
-  const ir::Region sized = ir::coalesced(with_sizes(region, bindings));
-  Flattened flat = flatten(sized, should_reduce_columns(sized));
-  flat.tiling.tile = choose_tile(flat);
-  program_ = compile_tiles(flat.region, flat.tiling, operands, bindings);
+LoopNest::LoopNest(const ir::Region& region, std::span<const ir::View> operands,
+                   const ir::Bindings& bindings) {
+  for (const ir::Region& part : split_at_seams(with_sizes(region, bindings))) {
+    const ir::Region merged = ir::coalesced(part);
+    Flattened flat = flatten(merged, should_reduce_columns(merged));
+    flat.tiling.tile = choose_tile(flat);
+    pieces_.push_back(
+        {compile_tiles(flat.region, flat.tiling, operands, bindings), loop_nest_seconds(merged, {})});
+  }
+}
+
+ScratchSize LoopNest::scratch_size() const {
+  ScratchSize size;
+  for (const Piece& piece : pieces_) size.per_thread = std::max(size.per_thread, piece.program.scratch_bytes);
+  return size;
 }
 
 void LoopNest::run_on(std::span<const Address> operands, const Call& call, Workers& workers) const {
-  const Tiling& tiling = program_.tiling;
-  const int64_t down = ceil_div(tiling.rows, tiling.tile.rows);
-  const int64_t across = (tiling.reduced & kColumns) != 0 ? 1 : ceil_div(tiling.columns, tiling.tile.width);
-  workers.share(down * across, seconds_, [&](Workers::Share& share) {
-    Frame frame(program_, operands, call, share.scratch());
-    // Going down first keeps what was computed for the columns.
-    while (const auto tile = share.next()) {
-      frame.run_tile(piece_of(tiling.rows, tiling.tile.rows, *tile % down),
-                     piece_of(tiling.columns, tiling.tile.width, *tile / down));
-    }
-  });
+  for (const Piece& piece : pieces_) {
+    const Tiling& tiling = piece.program.tiling;
+    const int64_t down = ceil_div(tiling.rows, tiling.tile.rows);
+    const int64_t across = (tiling.reduced & kColumns) != 0 ? 1 : ceil_div(tiling.columns, tiling.tile.width);
+    workers.share(down * across, piece.seconds, [&](Workers::Share& share) {
+      Frame frame(piece.program, operands, call, share.scratch());
+      // Going down first keeps what was computed for the columns.
+      while (const auto tile = share.next()) {
+        frame.run_tile(piece_of(tiling.rows, tiling.tile.rows, *tile % down),
+                       piece_of(tiling.columns, tiling.tile.width, *tile / down));
+      }
+    });
+  }
 }
 
 double loop_nest_seconds(const ir::Region& region, const ir::Bindings& bindings) {
@@ -139,6 +152,29 @@ Epilogue::Epilogue(const ir::Task& task, int64_t width, const ir::Bindings& bind
   Flattened flat = flatten(with_sizes(task.region, bindings), false);
   flat.tiling.tile = tile_within(flat.tiling, width);
   program_ = compile_tiles(flat.region, flat.tiling, task.operands, bindings);
+  note_access(task, static_cast<int>(task.operands.size()) - 1, flat.region.store_offset);
+  for (const ir::Instruction& instruction : flat.region.body) {
+    if (const auto* load = instruction.as<ir::scalar::Load>()) note_access(task, load->operand, load->offset);
+  }
+}
+
+void Epilogue::note_access(const ir::Task& task, int operand, const ir::Dim& offset) {
+  const ir::Dim pitch = offset.stride_of(0).value_or(0);
+  const ir::Dim start = offset.with_variable(0, 0).with_variable(1, 0);
+  const bool has_even_rows =
+      pitch.is_constant() && pitch != 0 && start.is_constant() && offset.stride_of(1) == ir::Dim(1);
+  if (!has_even_rows || accesses_.size() == std::tuple_size_v<Footprint>) return;
+  const int64_t size = size_of(task.operands[operand].dtype);
+  accesses_.push_back({operand, start.constant() * size, pitch.constant() * size, size});
+}
+
+Footprint Epilogue::footprint(const Call& call, Interval rows, Interval columns) const {
+  Footprint footprint{};
+  std::ranges::transform(accesses_, footprint.begin(), [&](const Access& access) -> MemoryRows {
+    const int64_t offset = access.start + rows.first * access.pitch + columns.first * access.element;
+    return {call.operands[access.operand] + offset, access.pitch, columns.count * access.element};
+  });
+  return footprint;
 }
 
 void Epilogue::run(Frame& frame, Interval rows, Interval columns, AnchorBlock block) const {

@@ -123,6 +123,7 @@ class Product final : public Routine {
         const Interval columns = piece_of(sizes_.columns, block_width_, strip % across);
         const int64_t panels = ceil_div(columns.count, kPanelWidth);
         const int64_t panel = (matrix + group) * sizes_.panels() + columns.first / kPanelWidth;
+        const Interval result_columns{group * sizes_.columns + columns.first, columns.count};
         multiply({.pieces = pieces,
                   .piece_pitch = rows.count,
                   .rows = rows.count,
@@ -130,9 +131,9 @@ class Product final : public Routine {
                   .weights = weights + panel * sizes_.panel_pitch(),
                   .panels = panels,
                   .panel_pitch = sizes_.panel_pitch(),
-                  .out = sums});
-        epilogue_.run(frame, rows, {group * sizes_.columns + columns.first, columns.count},
-                      {sums, panels * kPanelWidth});
+                  .out = sums,
+                  .upcoming_rows = epilogue_.footprint(call, rows, result_columns)});
+        epilogue_.run(frame, rows, result_columns, {sums, panels * kPanelWidth});
       }
     });
   }
@@ -183,6 +184,7 @@ class Product final : public Routine {
         const float* next = pass.weights + pass.segments * pass.depth * kPanelWidth;
         const bool is_last = next == whole.weights + whole.panel_pitch;
         pass.upcoming_weights = is_last ? whole.weights + whole.panels * whole.panel_pitch : next;
+        pass.upcoming_rows = is_last ? whole.upcoming_rows : Footprint();
         kernel_(pass);
         pass.weights = next;
         pass.adds_to_out = true;

@@ -2,6 +2,7 @@
 
 // The SIMD primitives. Each table holds the versions for the best instruction set of this processor.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -40,6 +41,14 @@ inline constexpr int64_t kPanelWidth = 16;
 // The rows whose sums stay in registers together.
 inline constexpr int64_t kProductRows = 6;
 
+struct MemoryRows {
+  const std::byte* first = nullptr;
+  int64_t pitch = 0, bytes = 0;
+};
+
+// Of an epilogue: its output and one residual.
+using Footprint = std::array<MemoryRows, 2>;
+
 // A block of a matrix product. Each row of the left side is in `segments` pieces, one for each tap of a
 // window.
 struct ProductBlock {
@@ -52,6 +61,7 @@ struct ProductBlock {
   int64_t panels, panel_pitch;
   float* out;  // Rows of panels * kPanelWidth.
   bool adds_to_out;
+  Footprint upcoming_rows;  // To prefetch, so that the epilogue does not wait for memory.
 };
 
 using ProductFunction = void (*)(const ProductBlock& block);

@@ -70,7 +70,10 @@ HWY_INLINE V exponential(D d, V x) {
 template <class D, class V>
 HWY_INLINE V sigmoid(D d, V x) {
   const V one = hn::Set(d, 1.0F);
-  return hn::Div(one, hn::Add(one, exponential(d, hn::Neg(x))));
+  hn::Vec<hn::RebindToSigned<D>> exponent;
+  // Beside the 1, a tiny power does not count; the highest exponent gives infinity.
+  const V fraction = split_exp(d, clamped(d, hn::Neg(x), -80, 89), exponent);
+  return hn::Div(one, hn::MulAdd(hn::Add(fraction, one), power_of_two(d, exponent), one));
 }
 
 // From exp(2x) - 1, which does not cancel near zero.

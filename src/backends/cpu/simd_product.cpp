@@ -73,10 +73,24 @@ HWY_NOINLINE void multiply_tile(const ProductBlock& block, int64_t first_row, in
 }
 // NOLINTEND(modernize-avoid-c-arrays)
 
+// GCC takes a function that only prefetches for one with no effect, and drops its calls.
+HWY_INLINE void prefetch_rows(const Footprint& footprint, int64_t first, int64_t count) {
+  constexpr int64_t kLineBytes = 64;
+  for (const MemoryRows& rows : footprint) {
+    for (int64_t at = 0; at < rows.bytes; at += kLineBytes) {
+      for (int64_t row = first; row < first + count; ++row)
+        __builtin_prefetch(rows.first + row * rows.pitch + at, 0, 2);
+    }
+  }
+}
+
 // Covers the rows from `row` on with tiles of kRows, and what is left with a smaller one.
 template <int kRows, int kPanels>
 void multiply_rows(const ProductBlock& block, int64_t row, int64_t panel) {
-  for (; row + kRows <= block.rows; row += kRows) multiply_tile<kRows, kPanels>(block, row, panel);
+  for (; row + kRows <= block.rows; row += kRows) {
+    if (panel == 0) prefetch_rows(block.upcoming_rows, row, kRows);
+    multiply_tile<kRows, kPanels>(block, row, panel);
+  }
   if constexpr (kRows > 1) {
     if (row < block.rows) multiply_rows<kRows - 1, kPanels>(block, row, panel);
   }
