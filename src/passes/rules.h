@@ -25,6 +25,9 @@ Replacement absorb_broadcast(Rewriter& rewriter, const Match& node);
 // Evenly spaced constant indices need no look-up.
 Replacement gather_to_slice(Rewriter& rewriter, const Match& node);
 
+// movement_chains.cpp: reshapes, transposes and slices that add up to one Slice, as a channel shuffle does.
+Replacement chain_to_slice(Rewriter& rewriter, const Match& node);
+
 // padding.cpp: a Pad with zeros joins the window of a Conv or an average.
 Replacement fold_padding(Rewriter& rewriter, const Match& node);
 

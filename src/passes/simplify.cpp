@@ -18,6 +18,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"merge_concats", merge_concats},
     {"absorb_broadcast", absorb_broadcast},
     {"gather_to_slice", gather_to_slice},
+    {"chain_to_slice", chain_to_slice},
     {"fold_padding", fold_padding},
     {"fold_channel_arithmetic", fold_channel_arithmetic},
 });
