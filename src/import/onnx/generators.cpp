@@ -62,10 +62,11 @@ Dim range_length(Node& node) {
 
 Expr range(Node& node) {
   node.ignore({"stash_type"});  // 16-bit floats are always widened.
+  for (size_t position = 0; position < 3; ++position) {
+    node.require_equal(ir::product(node.input(position).shape()), 1, "inputs of one element each");
+  }
   const Expr start = node.input(0).reshape({});
-  node.input(1).reshape({});
-  const Expr delta = node.input(2).reshape({});
-  return iota(node.emitter(), range_length(node)).cast(start.dtype()) * delta + start;
+  return iota(node.emitter(), range_length(node)).cast(start.dtype()) * node.input(2).reshape({}) + start;
 }
 
 Expr eye_like(Node& node) {

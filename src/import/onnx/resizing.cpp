@@ -46,9 +46,13 @@ Expr source_coordinates(Emitter& emitter, const Axis& axis, const std::string& t
     return where(to > 1, axis.crop_start * (from - 1) + step,
                  0.5 * (axis.crop_start + axis.crop_end) * (from - 1));
   }
+  if (transformation == "half_pixel_symmetric") {
+    // ONNX Runtime takes this one sum in FP64.
+    const Expr offset = (from / 2 * (1 - to / (scale * from))).cast(DType::kFp64);
+    return (offset + (x + 0.5).cast(DType::kFp64) / scale.cast(DType::kFp64) - 0.5).cast(DType::kFp32);
+  }
   const Expr centred = (x + 0.5) / scale - 0.5;
-  if (transformation == "pytorch_half_pixel") return where(to > 1, centred, 0);
-  return transformation == "half_pixel" ? centred : from / 2 * (1 - to / (scale * from)) + centred;
+  return transformation == "pytorch_half_pixel" ? where(to > 1, centred, 0) : centred;
 }
 
 Expr sample(const Expr& x, const Axis& axis, const Expr& position) {
@@ -56,9 +60,13 @@ Expr sample(const Expr& x, const Axis& axis, const Expr& position) {
 }
 
 Expr nearest(const Expr& coordinates, const std::string& rounding) {
-  if (rounding == "round_prefer_floor") return ceil(coordinates - 0.5);
-  if (rounding == "round_prefer_ceil") return floor(coordinates + 0.5);
-  return rounding == "floor" ? floor(coordinates) : ceil(coordinates);
+  if (rounding == "ceil") return ceil(coordinates);
+  const Expr below = floor(coordinates);
+  if (rounding == "floor") return below;
+  // A scale such as 16/7 is not exact, so a tie can miss the half by a bit.
+  constexpr double kTieWidth = 1e-6;
+  const double threshold = rounding == "round_prefer_floor" ? 0.5 + kTieWidth : 0.5 - kTieWidth;
+  return where(coordinates - below > threshold, below + 1, below);
 }
 
 Expr filter(const Expr& distance, const Method& method) {
