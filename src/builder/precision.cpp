@@ -37,8 +37,9 @@ bool can_be_huge(const ir::Graph& graph, const ir::Node& node) {
 bool is_delicate(const ir::Node& node, size_t operand) {
   if (const auto* cast = node.as<ir::Cast>()) return !is_float(cast->to);
   return (operand == 1 && applies(node, {ScalarOp::kDiv})) ||
-         applies(node, {ScalarOp::kLog, ScalarOp::kSqrt, ScalarOp::kPow, ScalarOp::kSin, ScalarOp::kCos,
-                        ScalarOp::kRem, ScalarOp::kFloor, ScalarOp::kCeil, ScalarOp::kRound});
+         applies(node,
+                 {ScalarOp::kLog, ScalarOp::kSqrt, ScalarOp::kPow, ScalarOp::kSin, ScalarOp::kCos,
+                  ScalarOp::kRem, ScalarOp::kFloor, ScalarOp::kCeil, ScalarOp::kRound, ScalarOp::kEqual});
 }
 
 // By value: whether it lies on a chain from something huge, or to something delicate. Chains end at heavy
