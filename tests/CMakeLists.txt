@@ -22,6 +22,8 @@ target_compile_definitions(api_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SO
 add_library(test_harness STATIC support/harness.cpp support/net.cpp)
 target_include_directories(test_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_harness PUBLIC tenon_builder tenon_cpu GTest::gtest)
+tenon_tests(reference tenon_reference)
+tenon_tests(passes test_harness)
 tenon_tests(lowering test_harness)
 tenon_tests(builder test_harness)
 tenon_tests(cpu test_harness)
