@@ -12,6 +12,8 @@ def limit(precision, stored_in_fp16=False):
 
 def error(actual, expected):
     """The relative L2 error. The floor keeps an output that is nearly all zero from magnifying rounding."""
+    if expected.size == 0:
+        return 0.0
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 0.01 * np.sqrt(expected.size))
 
