@@ -1,11 +1,11 @@
 #include "tenon/bench.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "api/boundary.h"
 #include "api/state.h"
+#include "base/stopwatch.h"
 #include "builder/samples.h"
 
 namespace tenon {
@@ -17,15 +17,6 @@ constexpr double kLargestBatch = 1000;
 // A step is timed in a chain of about this length, which hides the cost of starting a replay.
 constexpr double kChainSeconds = 500e-6;
 constexpr double kLongestChain = 32;
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 double median_ms(std::vector<double> seconds) {
   std::ranges::sort(seconds);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "builder/precision.h"
 #include "builder/tuner.h"
 #include "builder/verification.h"
@@ -64,7 +65,9 @@ Built build(const ir::Graph& imported, const BuildOptions& options, const Worksh
     Built built{compiled.program};
     std::optional<Verification> worst;
     for (const ir::Bindings& bindings : model.shapes_to_check()) {
+      const Stopwatch stopwatch;
       Verification verification = verify(compiled, model, bindings, site);
+      site.log().debug("verified against {} in {:.2f} s", verification.report.reference, stopwatch.seconds());
       built.checks.push_back(verification.report);
       if (verification.drift && (!worst || verification.is_garbage)) worst = std::move(verification);
     }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "builder/plan_timer.h"
 #include "builder/trial.h"
 
@@ -122,6 +123,7 @@ void Tuner::compile_all() {
     if (group.needs_trial) queue.push_back(&group.plain);
   }
   std::atomic<int64_t> done = 0;
+  const Stopwatch stopwatch;
   site_.pool.for_each(std::ssize(queue), [&](int64_t item, int /*thread*/) {
     Candidate& candidate = *queue[item];
     try {
@@ -131,6 +133,7 @@ void Tuner::compile_all() {
     }
     site_.log().progress("compiling", ++done, std::ssize(queue));
   });
+  site_.log().debug("compiled {} kernels in {:.2f} s", queue.size(), stopwatch.seconds());
 }
 
 void Tuner::drop(Group& group, const std::string& tactic, const std::string& reason) const {

@@ -65,7 +65,7 @@ def cli(binary, tmp_path):
     def run(*arguments, status=0, through=()):
         command = [*through, binary, *map(str, arguments)]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-        assert result.returncode == status, result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
         return result
 
     return run

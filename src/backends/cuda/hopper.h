@@ -27,6 +27,8 @@ struct HopperTile {
     const auto warps_per_file = static_cast<int>(ceil_div(residents * threads() / 32, 4));
     return std::min(255, 512 / warps_per_file / 8 * 8);
   }
+  // Beyond what the main loop needs. The epilogue fills them with early loads.
+  int spare_registers() const { return registers() - sums_per_thread() - 32; }
 
   int stage_bytes() const { return (rows() + columns) * chunk_bytes; }
   // The barriers, which also pad the stages to their alignment, and the partial sums of a split.

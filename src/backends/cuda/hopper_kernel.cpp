@@ -6,9 +6,6 @@ namespace {
 
 using ir::Dim;
 
-// What the main loop needs besides the sums. The epilogue may fill the rest with early loads.
-constexpr int kWorkingRegisters = 32;
-
 // wgmma names each of its accumulator registers, so it cannot be a template.
 std::string write_wgmma(Math math, int columns) {
   const int sums = columns / 2;
@@ -85,8 +82,8 @@ KernelSource write_hopper_kernel(const Request& request, const Product& product,
 {}
 }};)",
       math_name(product.math), tile.warpgroups, tile.bands, tile.columns, tile.split, tile.chunk_bytes,
-      tile.registers() - tile.sums_per_thread() - kWorkingRegisters, product.is_pointwise(),
-      task.operands[1].is_constant, write_wgmma(product.math, tile.columns)));
+      tile.spare_registers(), product.is_pointwise(), task.operands[1].is_constant,
+      write_wgmma(product.math, tile.columns)));
   const std::string body = fmt::format("  HopperProduct<Tile>({}, {}, {}).run({}, {}, Epilogue{{a}});\n",
                                        write_product(kernel, product), stages, patience, input, weights);
 

@@ -34,26 +34,38 @@ struct Workload {
         steps(std::ceil(request.typically(tile.steps(product)) / tile.split)) {}
 };
 
+// An epilogue waits for memory each time that it has used up the loads which fit its spare registers.
+double epilogue_stalls(const ir::Task& task, const HopperTile& tile) {
+  const auto others = std::span(task.operands).subspan(2, task.operands.size() - 3);
+  const auto streamed = static_cast<double>(std::ranges::count(others, false, &ir::View::is_constant));
+  const double registers = tile.columns / 4.0 + streamed * tile.sums_per_thread() / 2;
+  const double rounds = std::clamp(registers / std::max(tile.spare_registers(), 1), 1.0, tile.columns / 32.0);
+  return (rounds - 1) * (0.25 + streamed);
+}
+
+// The constants are cycles and bytes per cycle, fitted to timings on an H100 that `--effort 3 --verbose`
+// logs.
 double estimate(const Request& request, const Product& product, const HopperTile& tile) {
-  constexpr double kLoadLatency = 900;
+  constexpr double kFirstLoad = 1200;
+  constexpr double kStall = 540;
+  constexpr double kExchange = 650;
+  constexpr double kLoadRate = 55;
+  constexpr double kExchangeRate = 21;
   const Workload work(request, product, tile);
   const double blocks = work.tiles * tile.split;
   const double turns = std::ceil(blocks / request.card.multiprocessors);
   const double residents = std::clamp<double>(turns, 1, tile.residents);
   const double outputs = tile.rows() * tile.columns;
 
-  // Narrow tiles are bound by reading shared memory, and L2 is faster when few multiprocessors use it.
+  // Narrow tiles are bound by reading shared memory, and all tiles share the bandwidth of L2.
   const double multiply =
       std::max(outputs / 4096, tile.rows() / 64.0 * (64 + tile.columns) / 128) * tile.chunk_bytes;
-  const double load =
-      tile.stage_bytes() / std::min(60.0, 36.0 * request.card.multiprocessors * turns / blocks);
-  const double wait =
-      work.steps * turns / residents > tile.stages ? kLoadLatency / tile.stages / residents : 0;
-  const double main_loop = work.steps * std::max({multiply, load, wait});
-  const double exchange = tile.split > 1 ? 500 + outputs / 6 : 0;
-  const double epilogue = (300 + outputs / tile.split / (4.0 * tile.warpgroups) + exchange) / residents;
-  const double start = kLoadLatency * (tile.is_persistent ? 1 : turns / residents);
-  return seconds_for(std::hypot(start + turns * (main_loop + epilogue), request.memory_cycles()));
+  const double load = tile.stage_bytes() * blocks / (kLoadRate * request.card.multiprocessors * turns);
+  const double exchange = tile.split > 1 ? kExchange + outputs * sizeof(float) / kExchangeRate : 0;
+  const double waits = (exchange + kStall * epilogue_stalls(*request.task, tile)) / residents;
+  const double start = kFirstLoad * (tile.is_persistent ? 1 : turns / residents);
+  return seconds_for(
+      std::hypot(start + turns * (work.steps * std::max(multiply, load) + waits), request.memory_cycles()));
 }
 
 // Tiles up to their residents and stages.
@@ -81,13 +93,12 @@ std::vector<HopperTile> tile_shapes(const Request& request, const Product& produ
 
 // The ways to share a multiprocessor: each number of residents, with the stages that fit and can be used.
 std::vector<HopperTile> with_residents(const Request& request, const Product& product, HopperTile tile) {
-  constexpr int kFewestSpareRegisters = 32;
   const Workload work(request, product, tile);
   const double turns = std::ceil(work.tiles * tile.split / request.card.multiprocessors);
   std::vector<HopperTile> tiles;
   // Beyond the kernel's own blocks, room for one more lets the next step load its weights early.
   for (tile.residents = 1; tile.residents <= std::min(4.0, turns + 1); ++tile.residents) {
-    if (tile.registers() < tile.sums_per_thread() + kFewestSpareRegisters) break;
+    if (tile.spare_registers() < 0) break;
     tile.is_persistent = tile.split == 1 && turns > tile.residents;
     const double useful = work.steps * (tile.is_persistent ? std::ceil(turns / tile.residents) : 1);
     const int fitting =
@@ -97,7 +108,7 @@ std::vector<HopperTile> with_residents(const Request& request, const Product& pr
     tile.stages =
         std::min({fitting, HopperTile::kMaxStages, is_one_step ? 1 : std::max(2, static_cast<int>(useful))});
     if (tile.stages < (is_one_step ? 1 : 2)) break;
-    // The same launch with a lower limit on registers would be the same tactic.
+    // More residents with as many stages is the same launch, and only leaves more room for its neighbours.
     if (!tiles.empty() && !tiles.back().is_persistent && tiles.back().stages == tile.stages) tiles.pop_back();
     tiles.push_back(tile);
   }

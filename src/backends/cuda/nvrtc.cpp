@@ -3,7 +3,6 @@
 #include <nvrtc.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "backends/cuda/kernel_templates.h"
@@ -108,14 +107,15 @@ std::string read_output(const Program& program, nvrtcResult (*get_size)(nvrtcPro
   return output;
 }
 
+std::pair<int, int> version() {
+  std::pair<int, int> numbers;
+  check(nvrtc().nvrtcVersion(&numbers.first, &numbers.second));
+  return numbers;
+}
+
 }  // namespace
 
-std::string nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtc().nvrtcVersion(&major, &minor));
-  return fmt::format("NVRTC {}.{}", major, minor);
-}
+std::string nvrtc_version() { return fmt::format("NVRTC {}.{}", version().first, version().second); }
 
 void require_nvrtc_for(const Card& card) {
   int count = 0;
@@ -131,8 +131,11 @@ void require_nvrtc_for(const Card& card) {
 Bytes compile_to_cubin(const std::string& source, const Card& card) {
   const Program program = create_program(source);
   const std::string architecture = "--gpu-architecture=" + card.architecture();
-  const std::array options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
-  const nvrtcResult result = nvrtc().nvrtcCompileProgram(program.get(), options.size(), options.data());
+  std::vector options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
+  // From 12.9 on, NVRTC also keeps each result in the driver's cache, which threads must take turns at.
+  if (version() >= std::pair(12, 9)) options.push_back("--no-cache");
+  const nvrtcResult result =
+      nvrtc().nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data());
   if (result != NVRTC_SUCCESS) {
     const std::string log = read_output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
     throw Error(result == NVRTC_ERROR_COMPILATION ? ErrorKind::kCheckFailed : ErrorKind::kUnavailable,
