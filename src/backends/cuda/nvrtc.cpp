@@ -31,11 +31,29 @@ std::vector<fs::path> candidate_libraries() {
   return libraries;
 }
 
+template <class Function>
+Function* find_function(const SharedLibrary& library, const char* name) {
+  void* address = library.find(name);
+  if (address == nullptr) throw unavailable("the NVRTC library has no function {}", name);
+  return reinterpret_cast<Function*>(address);
+}
+
+// NVRTC opens its built-ins by bare name. In NVIDIA's wheels, that works only if they are loaded already.
+SharedLibrary open_with_builtins(const fs::path& path) {
+  SharedLibrary library(path);
+  int major = 0;
+  int minor = 0;
+  find_function<decltype(nvrtcVersion)>(library, "nvrtcVersion")(&major, &minor);
+  const fs::path builtins = path.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  if (path.has_parent_path() && fs::exists(builtins)) const SharedLibrary stays_loaded(builtins);
+  return library;
+}
+
 SharedLibrary open_library() {
   std::string first_failure;
   for (const fs::path& candidate : candidate_libraries()) {
     try {
-      return SharedLibrary(candidate);
+      return open_with_builtins(candidate);
     } catch (const Error& error) {
       if (first_failure.empty()) first_failure = error.what();
     }
@@ -44,13 +62,6 @@ SharedLibrary open_library() {
       "building for a GPU needs NVRTC 12 or 13 ({}). Install the CUDA toolkit or the Python package "
       "nvidia-cuda-nvrtc, or set TENON_NVRTC to the library's path",
       first_failure);
-}
-
-template <class Function>
-Function* find_function(const SharedLibrary& library, const char* name) {
-  void* address = library.find(name);
-  if (address == nullptr) throw unavailable("the NVRTC library has no function {}", name);
-  return reinterpret_cast<Function*>(address);
 }
 
 #define TENON_NVRTC_FUNCTION(name) decltype(&::name) name = find_function<decltype(::name)>(library, #name)
