@@ -115,8 +115,13 @@ class Bench {
   std::vector<HostBytes> inputs_;
 };
 
-// The plain tactic, and a sample of the others, which takes from each tier in turn.
-std::vector<builder::Choice> compile_sample(Case& net, std::vector<Tactic> offered, int64_t most) {
+// How many of a task's tactics to try, besides the first.
+struct Allowance {
+  int64_t plain, tiled;
+};
+
+// Taking from each tier in turn keeps one with few tactics from being missed.
+std::vector<builder::Choice> compile_sample(Case& net, std::vector<Tactic> offered, Allowance allowance) {
   std::set<std::string> names;
   for (const Tactic& tactic : offered)
     EXPECT_TRUE(names.insert(tactic.name).second) << tactic.name << " repeats";
@@ -127,20 +132,26 @@ std::vector<builder::Choice> compile_sample(Case& net, std::vector<Tactic> offer
   for (const Tactic& tactic : std::span(offered).subspan(1))
     by_tier.at(static_cast<int>(tactic.tier)).push_back(tactic);
   std::vector<builder::Choice> sample{{offered.front(), offered.front().compile()}};
-  for (size_t turn = 0; std::ssize(sample) < std::min(most + 1, std::ssize(offered)); ++turn) {
-    std::vector<Tactic>& left = by_tier[turn % by_tier.size()];
-    if (left.empty()) continue;
+  const auto take = [&](Tier tier, int64_t& allowed) {
+    std::vector<Tactic>& left = by_tier.at(static_cast<int>(tier));
+    if (left.empty() || allowed <= 0) return;
     const auto picked = left.begin() + net.between(0, std::ssize(left) - 1);
     sample.push_back({*picked, picked->compile()});
     left.erase(picked);
+    --allowed;
+  };
+  for (size_t turn = 0; turn < offered.size(); ++turn) {
+    take(Tier::kHopper, allowance.tiled);
+    take(Tier::kPortable, allowance.tiled);
+    take(Tier::kPlain, allowance.plain);
   }
   return sample;
 }
 
-void check_job(Case& net, const ir::Graph& graph, const lowering::Job& job, int64_t most,
+void check_job(Case& net, const ir::Graph& graph, const lowering::Job& job, Allowance allowance,
                const Backend& backend) {
   const std::vector<builder::Choice> choices =
-      compile_sample(net, backend.compiler->tactics(job.task, net.runs().front()), most);
+      compile_sample(net, backend.compiler->tactics(job.task, net.runs().front()), allowance);
   const auto stream = backend.device->create_stream(backends::StreamUse::kBuilding);
   const DType stored = job.task.output().dtype;
   const double tolerance = stored == DType::kBf16 ? 8e-3 : stored == DType::kFp16 ? 1e-3 : 2e-5;
@@ -159,6 +170,13 @@ void check_job(Case& net, const ir::Graph& graph, const lowering::Job& job, int6
   }
 }
 
+// A tensor-core kernel takes about a second to compile, so the products of a case share a few.
+Allowance allowance_for(Precision precision, int64_t products) {
+  const int64_t shared = precision == Precision::kFp16 ? 8 : precision == Precision::kTf32 ? 4 : 2;
+  return {setting("TENON_SUITE_TACTICS", 2),
+          setting("TENON_SUITE_TACTICS", std::max<int64_t>(shared / products, 2))};
+}
+
 }  // namespace
 
 void check_tactics(Case& net, const Backend& backend) {
@@ -167,9 +185,7 @@ void check_tactics(Case& net, const Backend& backend) {
     std::ranges::transform(largest, bindings, largest.begin(), std::ranges::max);
   }
   const auto multiplies = [](const ir::Node& node) { return node.as<ir::Conv>() || node.as<ir::MatMul>(); };
-  // The products of a case share one allowance of compiles in each precision.
   const int64_t products = std::max<int64_t>(std::ranges::count_if(net.graph.nodes(), multiplies), 1);
-  const int64_t most = setting("TENON_SUITE_TACTICS", std::max<int64_t>(4 / products, 2));
 
   std::set<std::string> checked;
   for (const Precision precision : backend.precisions) {
@@ -178,7 +194,7 @@ void check_tactics(Case& net, const Backend& backend) {
     for (const lowering::Job& job : lowering::lower(graph, largest).jobs) {
       if (!checked.emplace(to_archive(job.task).structure.text()).second) continue;
       SCOPED_TRACE(fmt::format("{}, the task for {}", precision, graph.describe(job.sources)));
-      EXPECT_NO_THROW(check_job(net, graph, job, precision == Precision::kFp16 ? 2 * most : most, backend));
+      EXPECT_NO_THROW(check_job(net, graph, job, allowance_for(precision, products), backend));
     }
   }
 }

@@ -5,8 +5,8 @@
 //   CpuEngine.Name    builds it in each tier and precision, and compares the engine with the interpreter
 //   CpuTactics.Name   lowers it, and compares each task's tactics with the plain one, between guard bytes
 //
-// TENON_SUITE_SEED gives other random shapes and values. TENON_SUITE_TACTICS is the most tactics to try on
-// one task. On the GPU each of them costs a compile, so cases with many convolutions are dear.
+// TENON_SUITE_SEED gives other random shapes and values. A task's tactics are sampled, since on the GPU each
+// costs a compile; TENON_SUITE_TACTICS=1000 tries them all.
 
 #include <functional>
 #include <string>
