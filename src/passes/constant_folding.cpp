@@ -9,6 +9,8 @@ namespace {
 // A larger result is folded only if the operands are as large: a kernel repeats a value faster than it
 // reads the copies.
 constexpr int64_t kMaxExpandedElements = 1 << 16;
+// But padded weights, such as those of a transposed convolution, must stay constants to be packed only once.
+constexpr int64_t kMaxPaddingGrowth = 16;
 
 }  // namespace
 
@@ -22,6 +24,7 @@ Replacement fold_constants(Rewriter& rewriter, const Match& node) {
     operands.push_back(*operand);
     elements += operand->size();
   }
+  if (node.as<ir::Pad>() != nullptr) elements *= kMaxPaddingGrowth;
   if (ir::product(node.type.shape).constant() > std::max(elements, kMaxExpandedElements)) return std::nullopt;
   return rewriter.add(ir::Constant{rewriter.evaluate(node.op, operands)}, {}, node.sources);
 }

@@ -67,6 +67,10 @@ TEST_F(Rules, LargeAndDynamicBroadcastsAreNotExpanded) {
   EXPECT_EQ(ops_for(slice(weights({9}), 0, n, 2)), "broadcast broadcast slice");
 }
 
+TEST_F(Rules, LargePaddedWeightsFold) {
+  EXPECT_EQ(ops_for(matmul(input({1, 300}), pad(weights({300, 300}), {0, 0}, {0, 100}))), "matmul");
+}
+
 TEST_F(Rules, ShapeChainsBecomeSizes) {
   const Dim n = size("n", {2, 7});
   input({n, 6});
