@@ -12,11 +12,17 @@ using ir::Dim;
 using ir::Extents;
 using ir::Shape;
 
+std::string as_text(const Shape& shape, const ir::Graph& graph) {
+  std::vector<std::string> sizes;
+  for (const Dim& size : shape) sizes.push_back(size.to_string(graph.symbols));
+  return bracketed(sizes);
+}
+
 Expr reshape(Node& node) {
   const Expr x = node.input(0);
   Shape shape = Node::present(node.formulas(1, "shape", 5), "shape");
   const bool zero_copies = !node.flag("allowzero");
-  const std::string given = bracketed(shape);
+  const std::string given = as_text(shape, node.emitter().graph());
   std::optional<int> inferred;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     Dim& size = shape[axis];
