@@ -28,13 +28,21 @@ Compiled compile(ir::Graph graph, const Configured& model, Precision precision,
           std::make_shared<runtime::Program>(std::move(plan), site.workshop.device)};
 }
 
-// Pins the layers that overflow, or, if there are no new ones, all. Returns false if none was left.
+// Pins the layers that overflow, or, if there are no new ones, more from the start of the model, whose errors
+// all later layers magnify. Returns false if none was left.
 bool promote(std::vector<bool>& pinned, const Verification& failed, const ir::Graph& graph, const Log& log) {
   ir::Sources layers = failed.overflowing;
   std::erase_if(layers, [&](int layer) -> bool { return pinned[layer]; });
   if (!layers.empty()) {
     log.info("keeping {} in fp32, since fp16 overflows there", graph.describe(layers));
     for (const int layer : layers) pinned[layer] = true;
+    return true;
+  }
+  for (const int64_t count : {std::ssize(pinned) / 8, std::ssize(pinned) / 2}) {
+    if (std::count(pinned.begin(), pinned.begin() + count, false) == 0) continue;
+    log.info("{}, so the first {} of {} layers are kept in fp32", failed.drift.value_or(""), count,
+             pinned.size());
+    std::fill_n(pinned.begin(), count, true);
     return true;
   }
   if (std::ranges::count(pinned, false) == 0) return false;

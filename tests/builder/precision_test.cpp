@@ -86,6 +86,19 @@ TEST_F(Precisions, OnlyTheLayersAroundAnOverflowArePromoted) {
   EXPECT_EQ(transcript.warnings, Strings());
 }
 
+// FP16 cannot tell the inputs apart once the offset is added.
+TEST_F(Precisions, DriftFromAnEarlyLayerPromotesOnlyTheStart) {
+  const Value shifted = net.linear(net.add(net.input({4, 16}), net.scalar(3000)), 16);
+  const Value offsets = net.matmul(filled(3000), net.graph.producer(shifted)->inputs[1]);
+  Value x = net.apply(ScalarOp::kSub, {shifted, net.slice(offsets, 0, 0, 1)});
+  for (int depth = 0; depth < 8; ++depth) x = net.linear(x, 16);
+  net.output(x);
+  const Strings steps = build_steps(&runtime::Step::precision);
+  EXPECT_EQ(steps.front(), "fp32");
+  EXPECT_EQ(steps.back(), "fp16");
+  EXPECT_EQ(transcript.warnings, Strings());
+}
+
 TEST_F(Precisions, DriftPastTheToleranceFallsBackOnFp32) {
   net.output(layer());
   options.tolerance = 1e-5;
