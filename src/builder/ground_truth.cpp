@@ -6,14 +6,14 @@
 namespace tenon::builder {
 namespace {
 
-int64_t interpreter_work(const ir::Graph& graph, const ir::Bindings& bindings) {
-  int64_t work = 0;
+bool is_within_budget(const ir::Graph& graph, const ir::Bindings& bindings, const Site& site) {
+  double seconds = 0;
   for (const ir::Node& node : graph.nodes()) {
     if (node.as<ir::Constant>() != nullptr) continue;
-    work += ir::multiply_adds(node.op, graph.types(node.inputs)).evaluate(bindings) +
-            ir::product(graph.shape(node.output())).evaluate(bindings) * kWorkPerElement;
+    seconds += interpreter_seconds(ir::multiply_adds(node.op, graph.types(node.inputs)).evaluate(bindings),
+                                   ir::product(graph.shape(node.output())).evaluate(bindings), site);
   }
-  return work;
+  return seconds <= kInterpreterSeconds;
 }
 
 std::vector<ir::Tensor> run_unfused(const Configured& model, std::span<const ir::Tensor> inputs,
@@ -34,11 +34,14 @@ std::vector<ir::Tensor> run_unfused(const Configured& model, std::span<const ir:
 
 }  // namespace
 
-int64_t interpreter_budget(const Site& site) { return int64_t{3'000'000'000} * site.pool.size(); }
+double interpreter_seconds(int64_t multiply_adds, int64_t elements, const Site& site) {
+  return static_cast<double>(multiply_adds) / (1.5e9 * site.pool.size()) +
+         static_cast<double>(elements) / 2e8;
+}
 
 GroundTruth compute_ground_truth(const Configured& model, std::span<const ir::Tensor> inputs,
                                  const ir::Bindings& bindings, const Site& site) {
-  if (site.is_on_host() || interpreter_work(model.graph, bindings) <= interpreter_budget(site)) {
+  if (site.is_on_host() || is_within_budget(model.graph, bindings, site)) {
     return {reference::run(model.graph, inputs, bindings, site.pool), "the interpreter"};
   }
   return {run_unfused(model, inputs, bindings, site), "the plain tier, unfused"};

@@ -8,11 +8,12 @@
 
 namespace tenon::builder {
 
-// The interpreter's work, in multiply-adds, that one part of a verification may take: a second or two.
-int64_t interpreter_budget(const Site& site);
+// The time that the interpreter may take for one part of a verification. It is counted in estimates, so that
+// what is checked does not depend on how busy the machine is.
+inline constexpr double kInterpreterSeconds = 2;
 
-// What an op costs the interpreter for each element that it writes, in the same unit.
-inline constexpr int64_t kWorkPerElement = 16;
+// An estimate. Threads share the multiply-adds, but reading and writing elements is mostly serial.
+double interpreter_seconds(int64_t multiply_adds, int64_t elements, const Site& site);
 
 // What the model gives before any pass has touched it, in its own precision.
 struct GroundTruth {

@@ -18,7 +18,7 @@ struct Effort {
   size_t tried_in_plan;
 };
 
-constexpr std::array<Effort, 4> kEfforts{{{1, 1}, {4, 1}, {14, 5}, {48, 10}}};
+constexpr std::array<Effort, 4> kEfforts{{{1, 1}, {3, 1}, {9, 5}, {48, 10}}};
 
 // Estimates and lone timings are rough, but not rougher than this.
 constexpr double kHopelessEstimate = 4;

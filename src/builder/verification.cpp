@@ -30,25 +30,25 @@ double default_tolerance(const ir::Graph& model, const Site& site) {
 
 // By job: the cheapest ones that fit in the budget. The rest were checked against the plain tier in tuning.
 std::vector<bool> affordable_jobs(const lowering::Lowered& lowered, const ir::Bindings& bindings,
-                                  int64_t budget) {
-  std::vector<std::pair<int64_t, size_t>> costs;
+                                  const Site& site) {
+  std::vector<std::pair<double, size_t>> costs;
   for (const lowering::Job& job : lowered.jobs) {
     int64_t elements =
         ir::product(job.task.output().shape).evaluate(bindings) * std::ssize(job.task.region.body);
     for (const ir::View& view : job.task.operands) elements += 4 * ir::product(view.shape).evaluate(bindings);
-    costs.emplace_back(job.task.multiply_adds().evaluate(bindings) + elements * kWorkPerElement,
+    costs.emplace_back(interpreter_seconds(job.task.multiply_adds().evaluate(bindings), elements, site),
                        costs.size());
   }
   std::ranges::sort(costs);
   std::vector<bool> affordable(costs.size());
+  double budget = 2 * kInterpreterSeconds;
   for (const auto& [cost, job] : costs) affordable[job] = (budget -= cost) >= 0;
   return affordable;
 }
 
 // Runs the steps one by one, and checks each on the values that it was given. Returns the overflowing layers.
 ir::Sources run_and_check_steps(const Compiled& compiled, runtime::Workspace& workspace, const Site& site) {
-  const std::vector<bool> affordable =
-      affordable_jobs(compiled.lowered, workspace.bindings(), 2 * interpreter_budget(site));
+  const std::vector<bool> affordable = affordable_jobs(compiled.lowered, workspace.bindings(), site);
   ir::Sources overflowing;
   std::set<std::pair<runtime::Location::Space, int>> overflowed_buffers;
   for (size_t entry = 0; entry < workspace.calls().size(); ++entry) {

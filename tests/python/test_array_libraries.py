@@ -75,9 +75,9 @@ def test_gpu_tensors_are_not_copied(torch, convnet):
     engine = tenon.build(convnet, device="cuda")
     inputs = {"image": torch.tensor(image(), device="cuda")}
     engine.run(inputs)
-    assert engine.allocations == 1  # The arena. A copy of an input or output would need its own memory.
+    assert engine.allocations == 2  # The arena and the fault word. A copy would need its own memory.
     engine.run({"image": image()})
-    assert engine.allocations == 4
+    assert engine.allocations == 5
 
 
 def test_work_joins_the_current_stream(torch, convnet):
