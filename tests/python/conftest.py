@@ -11,6 +11,10 @@ import tenon
 ROOT = Path(__file__).parents[2]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--effort", type=int, default=2, help="for the builds of whole models")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_environment(tmp_path_factory):
     """Keeps the user's default device and cache out of the tests, unless TENON_CACHE_DIR names one."""
@@ -50,7 +54,12 @@ def target(request):
     device, precision = request.param.split("-")
     if device == "cuda":
         request.getfixturevalue("gpu")
-    return {"device": device, "precision": precision, "strict": True}
+    return {
+        "device": device,
+        "precision": precision,
+        "strict": True,
+        "effort": request.config.getoption("effort"),
+    }
 
 
 @pytest.fixture(scope="session")

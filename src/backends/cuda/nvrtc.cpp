@@ -143,7 +143,9 @@ Bytes compile_to_cubin(const std::string& source, const Card& card) {
   const Program program = create_program(source);
   const std::string architecture = "--gpu-architecture=" + card.architecture();
   std::vector options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
-  // From 12.9 on, NVRTC also keeps each result in the driver's cache, which threads must take turns at.
+  // Threads take turns at a part of each compile, and fewer built-in declarations shorten it.
+  if (version() >= std::pair(12, 4)) options.push_back("--minimal");
+  // Tenon has a cache of its own.
   if (version() >= std::pair(12, 9)) options.push_back("--no-cache");
   const nvrtcResult result =
       nvrtc().nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data());
