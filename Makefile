@@ -2,9 +2,10 @@
 
 export VENV ?= build/venv
 BUILD := build/release
+NODE_TESTS := build/onnx-1.21/onnx/backend/test/data/node
 RUN_PYTHON := PYTHONPATH=$(BUILD)/python $(VENV)/bin/python
 
-.PHONY: all product configure demo test bench package lint format clean
+.PHONY: all product configure demo test operator-table bench package lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -22,10 +23,17 @@ demo: product
 	@scripts/setup.sh demo
 	$(RUN_PYTHON) examples/demo.py $(ARGS)
 
-test: all
+test: all $(NODE_TESTS)
 	@scripts/setup.sh test
 	GTEST_BRIEF=1 ctest --test-dir $(BUILD) --verbose --no-tests=error
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
+
+operator-table: product $(NODE_TESTS)
+	$(RUN_PYTHON) scripts/node_tests.py $(NODE_TESTS) --quiet --table docs/operator-table.md $(ARGS)
+
+# The onnx that the build uses no longer carries the tests' data.
+$(NODE_TESTS): | configure
+	$(VENV)/bin/pip install --quiet --no-deps --no-compile --target build/onnx-1.21 onnx==1.21.0
 
 bench: product
 	@scripts/setup.sh bench
