@@ -22,36 +22,46 @@ enum class DType : uint8_t {
   kUint32,
   kUint64,
   kBool,
+  // The compact types. An element takes one byte, and lies in its lowest bits.
+  kFp8E4M3Fn,
+  kFp8E4M3Fnuz,
+  kFp8E5M2,
+  kFp8E5M2Fnuz,
+  kFp8E8M0,
+  kFp4E2M1,
+  kInt4,
+  kUint4,
+  kInt2,
+  kUint2,
 };
 
 namespace detail {
 
 struct DTypeFacts {
   std::string_view name;
-  int bytes;
+  int bits;
 };
 
-inline constexpr std::array<DTypeFacts, 13> kDTypeFacts{{{"fp32", 4},
-                                                         {"fp16", 2},
-                                                         {"bf16", 2},
-                                                         {"fp64", 8},
-                                                         {"int8", 1},
-                                                         {"int16", 2},
-                                                         {"int32", 4},
-                                                         {"int64", 8},
-                                                         {"uint8", 1},
-                                                         {"uint16", 2},
-                                                         {"uint32", 4},
-                                                         {"uint64", 8},
-                                                         {"bool", 1}}};
+inline constexpr auto kDTypeFacts = std::to_array<DTypeFacts>({
+    {"fp32", 32},   {"fp16", 16},     {"bf16", 16},       {"fp64", 64},   {"int8", 8},        {"int16", 16},
+    {"int32", 32},  {"int64", 64},    {"uint8", 8},       {"uint16", 16}, {"uint32", 32},     {"uint64", 64},
+    {"bool", 8},    {"fp8e4m3fn", 8}, {"fp8e4m3fnuz", 8}, {"fp8e5m2", 8}, {"fp8e5m2fnuz", 8}, {"fp8e8m0", 8},
+    {"fp4e2m1", 4}, {"int4", 4},      {"uint4", 4},       {"int2", 2},    {"uint2", 2},
+});
 
 }  // namespace detail
 
 constexpr std::string_view name_of(DType type) { return detail::kDTypeFacts[static_cast<int>(type)].name; }
 
-/// Bytes per element.
-constexpr int size_of(DType type) { return detail::kDTypeFacts[static_cast<int>(type)].bytes; }
+/// The bits that hold an element's value.
+constexpr int bits_of(DType type) { return detail::kDTypeFacts[static_cast<int>(type)].bits; }
 
+/// Bytes per element.
+constexpr int size_of(DType type) { return (bits_of(type) + 7) / 8; }
+
+/// Whether the type is only stored and converted, with no arithmetic of its own. If so, the three tests that
+/// follow are false.
+constexpr bool is_compact(DType type) { return type >= DType::kFp8E4M3Fn && type <= DType::kUint2; }
 constexpr bool is_float(DType type) { return type <= DType::kFp64; }
 constexpr bool is_signed_integer(DType type) { return type >= DType::kInt8 && type <= DType::kInt64; }
 constexpr bool is_integer(DType type) { return type >= DType::kInt8 && type <= DType::kUint64; }

@@ -29,17 +29,22 @@ bool can_be_huge(const ir::Graph& graph, const ir::Node& node) {
     return reduce->kind == ir::ReduceKind::kSum || reduce->kind == ir::ReduceKind::kProduct;
   if (node.as<ir::Cast>() != nullptr)
     return size_of(graph.type(node.inputs[0]).dtype) > 1 && !is_float(graph.type(node.inputs[0]).dtype);
+  if (node.as<ir::Bitcast>() != nullptr) return true;
   const bool squares = applies(node, {ScalarOp::kMul}) && node.inputs[0] == node.inputs[1];
-  return squares || applies(node, {ScalarOp::kExp, ScalarOp::kPow});
+  return squares ||
+         applies(node, {ScalarOp::kExp, ScalarOp::kExpm1, ScalarOp::kSinh, ScalarOp::kCosh, ScalarOp::kPow});
 }
 
 // Whether the result depends on an operand's smallest values or last digits.
 bool is_delicate(const ir::Node& node, size_t operand) {
   if (const auto* cast = node.as<ir::Cast>()) return !is_float(cast->to);
+  if (node.as<ir::Quantize>() != nullptr || node.as<ir::Bitcast>() != nullptr) return true;
+  if (node.as<ir::Dequantize>() != nullptr) return operand == 1;
   return (operand == 1 && applies(node, {ScalarOp::kDiv})) ||
-         applies(node,
-                 {ScalarOp::kLog, ScalarOp::kSqrt, ScalarOp::kPow, ScalarOp::kSin, ScalarOp::kCos,
-                  ScalarOp::kRem, ScalarOp::kFloor, ScalarOp::kCeil, ScalarOp::kRound, ScalarOp::kEqual});
+         applies(node, {ScalarOp::kLog, ScalarOp::kSqrt, ScalarOp::kPow, ScalarOp::kSin, ScalarOp::kCos,
+                        ScalarOp::kTan, ScalarOp::kLog1p, ScalarOp::kAsin, ScalarOp::kAcos, ScalarOp::kAcosh,
+                        ScalarOp::kAtanh, ScalarOp::kRem, ScalarOp::kFloor, ScalarOp::kCeil, ScalarOp::kRound,
+                        ScalarOp::kEqual});
 }
 
 // By value: whether it lies on a chain from something huge, or to something delicate. Chains end at heavy

@@ -54,8 +54,20 @@ class StepGraph {
   const ir::Graph& graph() const { return graph_; }
 
  private:
-  Value rounded(Value value, DType to) {
-    return graph_.add(ir::Cast{ir::compute_type(to)}, {graph_.add(ir::Cast{to}, {value})});
+  // Between a type and its compute_type.
+  Value converted(Value value, DType to) {
+    const bool is_code = is_compact(to) || is_compact(graph_.type(value).dtype);
+    return is_code ? graph_.add(ir::Bitcast{to}, {value}) : graph_.add(ir::Cast{to}, {value});
+  }
+
+  Value rounded(Value value, DType to) { return converted(converted(value, to), ir::compute_type(to)); }
+
+  // For the ops whose meaning depends on the very types of their operands.
+  Value in_own_types(const ir::Node& node, std::vector<Value> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = converted(inputs[i], whole_.type(node.inputs[i]).dtype);
+    const Value result = graph_.add(node.op, std::move(inputs), node.sources);
+    return converted(result, ir::compute_type(graph_.type(result).dtype));
   }
 
   Value copy(Value value) {
@@ -74,6 +86,9 @@ class StepGraph {
     } else {
       for (const Value input : node.inputs) inputs.push_back(copy(input));
     }
+    if (node.as<ir::Bitcast>() != nullptr || node.as<ir::Quantize>() != nullptr ||
+        node.as<ir::Dequantize>() != nullptr)
+      return copies_[value] = in_own_types(node, inputs);
     return copies_[value] = node.as<ir::Cast>() != nullptr ? rounded(inputs[0], dtype)
                                                            : graph_.add(node.op, inputs, node.sources);
   }

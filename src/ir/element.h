@@ -24,20 +24,24 @@ decltype(auto) with_element_type(DType type, Body&& body) {
     case DType::kInt16: return body(int16_t{});
     case DType::kInt32: return body(int32_t{});
     case DType::kInt64: return body(int64_t{});
-    case DType::kUint8: return body(uint8_t{});
     case DType::kUint16: return body(uint16_t{});
     case DType::kUint32: return body(uint32_t{});
     case DType::kUint64: return body(uint64_t{});
-    case DType::kBool: break;
+    case DType::kBool: return body(bool{});
+    default: return body(uint8_t{});  // Also the compact types.
   }
-  return body(bool{});
 }
 
 inline constexpr float kLargestFp16 = 65504;
 
+// The type that back ends see in memory: for a compact type, plain bytes.
+constexpr DType carrier_type(DType type) { return is_compact(type) ? DType::kUint8 : type; }
+
+constexpr bool has_arithmetic(DType type) { return is_float(type) || is_integer(type); }
+
 // The type in which arithmetic on `type` is done.
 constexpr DType compute_type(DType type) {
-  return type == DType::kFp16 || type == DType::kBf16 ? DType::kFp32 : type;
+  return type == DType::kFp16 || type == DType::kBf16 ? DType::kFp32 : carrier_type(type);
 }
 
 template <class T>

@@ -38,20 +38,35 @@ class TypeRules {
     require(!selects || x().dtype == DType::kBool, "a bool condition");
     const DType dtype = common_dtype(operands_.subspan(selects ? 1 : 0));
     require(accepts(op.op, dtype), fmt::format("a type that {} is defined on", op.op));
-    Shape shape = x().shape;
-    for (const TensorType& operand : operands_) {
-      require(operand.rank() == x().rank(), "operands of one rank");
-      for (int axis = 0; axis < operand.rank(); ++axis) {
-        if (shape[axis] == 1) shape[axis] = operand.shape[axis];
-        require(operand.shape[axis] == 1 || operand.shape[axis] == shape[axis], "sizes that are equal or 1");
-      }
-    }
-    return {result_type(op.op, dtype), shape};
+    return {result_type(op.op, dtype), common_shape()};
   }
 
   TensorType operator()(const Cast& op) const {
     expect_operands(1);
+    require(!is_compact(x().dtype) && !is_compact(op.to), "types that are not compact");
     return {op.to, x().shape};
+  }
+
+  TensorType operator()(const Bitcast& op) const {
+    expect_operands(1);
+    require(x().dtype != DType::kBool && op.to != DType::kBool, "types other than bool");
+    require(size_of(x().dtype) == size_of(op.to), fmt::format("elements as large as those of {}", op.to));
+    return {op.to, x().shape};
+  }
+
+  TensorType operator()(const Quantize& op) const {
+    expect_scale_and_zero(op.to);
+    require(is_float(common_dtype(operands_.first(2))), "floats");
+    if (is_compact(op.to) ? op.to == DType::kFp8E8M0 : !is_integer(op.to) || size_of(op.to) > 2)
+      fail(fmt::format("a type that it can round to, not {}", op.to));
+    return {op.to, common_shape()};
+  }
+
+  TensorType operator()(const Dequantize& /*op*/) const {
+    require(!operands_.empty(), "an operand");
+    expect_scale_and_zero(x().dtype);
+    require(is_integer(x().dtype) || is_compact(x().dtype), "integers or a compact type");
+    return {operands_[1].dtype, common_shape()};
   }
 
   TensorType operator()(const Reshape& op) const {
@@ -130,7 +145,7 @@ class TypeRules {
 
   TensorType operator()(const Reduce& op) const {
     expect_operands(1);
-    require(x().dtype != DType::kBool, "numbers");
+    require(has_arithmetic(x().dtype), "numbers");
     require(std::ranges::adjacent_find(op.axes, std::greater_equal<>()) == op.axes.end(), "ascending axes");
     TensorType result = x();
     for (const int64_t axis : op.axes) {
@@ -167,7 +182,7 @@ class TypeRules {
 
   TensorType operator()(const Pool& op) const {
     expect_operands(1);
-    require(op.kind == PoolKind::kMax ? x().dtype != DType::kBool : is_float(x().dtype),
+    require(op.kind == PoolKind::kMax ? has_arithmetic(x().dtype) : is_float(x().dtype),
             "a type that it can pool");
     return slide(op.window);
   }
@@ -176,7 +191,7 @@ class TypeRules {
     expect_operands(2);
     const Shape& a = x().shape;
     const Shape& b = operands_[1].shape;
-    require(common_dtype(operands_) != DType::kBool, "numbers");
+    require(has_arithmetic(common_dtype(operands_)), "numbers");
     require(a.size() >= 2 && b.size() >= 2, "matrices");
     require(b.size() == 2 || std::equal(a.begin(), a.end() - 2, b.begin(), b.end() - 2), "equal batch sizes");
     require(a.back() == b[b.size() - 2], "as many columns on the left as rows on the right");
@@ -210,6 +225,25 @@ class TypeRules {
     for (const TensorType& operand : operands)
       require(operand.dtype == operands[0].dtype, "operands of one type");
     return operands[0].dtype;
+  }
+
+  Shape common_shape() const {
+    Shape shape = x().shape;
+    for (const TensorType& operand : operands_) {
+      require(operand.rank() == x().rank(), "operands of one rank");
+      for (int axis = 0; axis < operand.rank(); ++axis) {
+        if (shape[axis] == 1) shape[axis] = operand.shape[axis];
+        require(operand.shape[axis] == 1 || operand.shape[axis] == shape[axis], "sizes that are equal or 1");
+      }
+    }
+    return shape;
+  }
+
+  void expect_scale_and_zero(DType quantized) const {
+    require(operands_.size() == 2 || operands_.size() == 3, "2 or 3 operands");
+    require(is_float(operands_[1].dtype), "a float as its scale");
+    if (operands_.size() == 3 && operands_[2].dtype != quantized)
+      fail(fmt::format("a zero point in {}", quantized));
   }
 
   TensorType slide(const Window& window) const {

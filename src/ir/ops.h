@@ -45,11 +45,37 @@ struct Elementwise {
   TENON_FIELDS(op)
 };
 
-// (x) -> y, by ir::convert.
+// (x) -> y, by ir::convert. Neither type is compact.
 struct Cast {
   static constexpr std::string_view kName = "cast";
   DType to = DType::kFp32;
   TENON_FIELDS(to)
+};
+
+// (x) -> y with the same bytes. The types are equally large, and neither is bool.
+struct Bitcast {
+  static constexpr std::string_view kName = "bitcast";
+  DType to = DType::kFp32;
+  TENON_FIELDS(to)
+};
+
+// (x, scale) or (x, scale, zero) -> x / scale + zero, as the nearest number of `to`, with ties to even. x and
+// `scale` share a float type, to which the quotient is rounded first. `zero` has the type `to`: an integer of
+// up to 16 bits, or any compact type but fp8e8m0. Operands broadcast as in Elementwise.
+// For integers the quotient is made whole before `zero` is added, the result always saturates, and NaN gives
+// 0. For floats, see ir::encode.
+struct Quantize {
+  static constexpr std::string_view kName = "quantize";
+  DType to = DType::kInt8;
+  bool saturates = true;
+  TENON_FIELDS(to, saturates)
+};
+
+// (x, scale) or (x, scale, zero) -> (x - zero) * scale, in the float type of `scale`. x and `zero` share an
+// integer or compact type. Operands broadcast as in Elementwise.
+struct Dequantize {
+  static constexpr std::string_view kName = "dequantize";
+  TENON_FIELDS()
 };
 
 // (x) -> the same elements in the same row-major order.
@@ -172,8 +198,9 @@ struct MatMul {
   TENON_FIELDS()
 };
 
-using Op = std::variant<Constant, Sizes, Iota, Elementwise, Cast, Reshape, Transpose, Broadcast, Slice,
-                        Concat, Pad, Gather, Reduce, Softmax, Conv, Pool, MatMul>;
+using Op =
+    std::variant<Constant, Sizes, Iota, Elementwise, Cast, Bitcast, Quantize, Dequantize, Reshape, Transpose,
+                 Broadcast, Slice, Concat, Pad, Gather, Reduce, Softmax, Conv, Pool, MatMul>;
 
 inline std::string_view op_name(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);

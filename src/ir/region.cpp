@@ -75,6 +75,7 @@ std::string action_text(const Instruction& instruction) {
           [](const Test& op) { return "true" + condition_text(op.condition); },
           [](const Apply& op) { return fmt::format("{}(%{})", op.op, fmt::join(op.arguments, ", %")); },
           [](const Convert& op) { return fmt::format("{}(%{})", op.to, op.argument); },
+          [](const Reinterpret& op) { return fmt::format("{}(%{}) as {}", op.from, op.argument, op.to); },
           [](const Lookup& op) {
             return fmt::format("bind i{} to %{} below {}", op.variable, op.argument, op.extent);
           },

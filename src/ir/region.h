@@ -73,6 +73,14 @@ struct Convert {
   TENON_FIELDS(argument, to)
 };
 
+// The argument, converted to `from`, with its bits read as a `to`, and then widened to the instruction's
+// type.
+struct Reinterpret {
+  int argument = 0;
+  DType from = DType::kFp32, to = DType::kFp32;
+  TENON_FIELDS(argument, from, to)
+};
+
 // Gives `variable` the value of an int64 argument, plus `extent` if it is negative. If that is still out of
 // range, the variable is 0, and, if `when` holds, the run fails. The instruction has no value of its own.
 struct Lookup {
@@ -98,8 +106,9 @@ struct AnchorResult {
 }  // namespace scalar
 
 struct Instruction {
-  using Action = std::variant<scalar::Load, scalar::Literal, scalar::Index, scalar::Test, scalar::Apply,
-                              scalar::Convert, scalar::Lookup, scalar::Accumulate, scalar::AnchorResult>;
+  using Action =
+      std::variant<scalar::Load, scalar::Literal, scalar::Index, scalar::Test, scalar::Apply, scalar::Convert,
+                   scalar::Reinterpret, scalar::Lookup, scalar::Accumulate, scalar::AnchorResult>;
 
   DType type = DType::kFp32;  // Always a compute_type: never fp16 or bf16.
   Action action;

@@ -27,6 +27,17 @@ T apply_scalar(ScalarOp op, T a, T b = 0) {
     case ScalarOp::kTanh: return std::tanh(a);
     case ScalarOp::kErf: return std::erf(a);
     case ScalarOp::kSigmoid: return 1 / (1 + std::exp(-a));
+    case ScalarOp::kExpm1: return std::expm1(a);
+    case ScalarOp::kLog1p: return std::log1p(a);
+    case ScalarOp::kTan: return std::tan(a);
+    case ScalarOp::kAsin: return std::asin(a);
+    case ScalarOp::kAcos: return std::acos(a);
+    case ScalarOp::kAtan: return std::atan(a);
+    case ScalarOp::kSinh: return std::sinh(a);
+    case ScalarOp::kCosh: return std::cosh(a);
+    case ScalarOp::kAsinh: return std::asinh(a);
+    case ScalarOp::kAcosh: return std::acosh(a);
+    case ScalarOp::kAtanh: return std::atanh(a);
     case ScalarOp::kAdd: return a + b;
     case ScalarOp::kSub: return a - b;
     case ScalarOp::kMul: return a * b;
@@ -42,12 +53,20 @@ T apply_scalar(ScalarOp op, T a, T b = 0) {
   }
 }
 
+inline uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+  for (; exponent != 0; exponent >>= 1, base *= base) result *= (exponent & 1) != 0 ? base : 1;
+  return result;
+}
+
 template <std::integral T>
 T apply_scalar(ScalarOp op, T a, T b = 0) {
   // Unsigned arithmetic wraps where signed arithmetic is undefined.
   const auto wide_a = static_cast<uint64_t>(a);
   const auto wide_b = static_cast<uint64_t>(b);
   const bool by_minus_one = std::is_signed_v<T> && b == static_cast<T>(-1);
+  const auto is_negative = [](uint64_t wide) { return std::is_signed_v<T> && wide >> 63 != 0; };
+  const uint64_t sign_bits = is_negative(wide_a) ? ~uint64_t{0} : 0;
   switch (op) {
     case ScalarOp::kNeg: return static_cast<T>(0 - wide_a);
     case ScalarOp::kAbs: return a > 0 || !std::is_signed_v<T> ? a : static_cast<T>(0 - wide_a);
@@ -57,10 +76,17 @@ T apply_scalar(ScalarOp op, T a, T b = 0) {
     case ScalarOp::kMul: return static_cast<T>(uint64_t{wide_a * wide_b});
     case ScalarOp::kDiv: return b == 0 ? T{0} : static_cast<T>(by_minus_one ? 0 - wide_a : a / b);
     case ScalarOp::kRem: return b == 0 || by_minus_one ? T{0} : static_cast<T>(a % b);
+    case ScalarOp::kPow:
+      return is_negative(wide_b) && a != 1 && ~wide_a != 0 ? T{0}
+                                                           : static_cast<T>(wrapping_power(wide_a, wide_b));
     case ScalarOp::kMin: return a < b ? a : b;
     case ScalarOp::kMax: return a > b ? a : b;
-    case ScalarOp::kAnd: return a && b;
-    case ScalarOp::kOr: return a || b;
+    case ScalarOp::kAnd: return static_cast<T>(a & b);
+    case ScalarOp::kOr: return static_cast<T>(a | b);
+    case ScalarOp::kXor: return static_cast<T>(a ^ b);
+    case ScalarOp::kShiftLeft: return static_cast<T>(uint64_t{wide_b < 64 ? wide_a << wide_b : 0});
+    case ScalarOp::kShiftRight:
+      return static_cast<T>(sign_bits ^ (wide_b < 64 ? (wide_a ^ sign_bits) >> wide_b : 0));
     case ScalarOp::kEqual: return a == b;
     case ScalarOp::kLess: return a < b;
     case ScalarOp::kLessOrEqual: return a <= b;

@@ -24,17 +24,31 @@ enum class ScalarOp : uint8_t {
   kTanh,
   kErf,
   kSigmoid,
+  kExpm1,
+  kLog1p,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   kNot,
   kAdd,
   kSub,
   kMul,
   kDiv,  // Integers truncate.
   kRem,  // With the sign of the dividend.
-  kPow,
+  kPow,  // Integers truncate, if the exponent is negative.
   kMin,  // NaN if either operand is.
   kMax,
-  kAnd,
+  kAnd,  // These three work bit by bit.
   kOr,
+  kXor,
+  kShiftLeft,   // A negative count is taken as huge, and shifts every bit out.
+  kShiftRight,  // The same, and it keeps the sign.
   kEqual,
   kLess,
   kLessOrEqual,

@@ -17,8 +17,15 @@ bool is_core(const Node& node) {
   return is_heavy(node) || node.as<ir::Reduce>() != nullptr || node.as<ir::Softmax>() != nullptr;
 }
 
+// Turns a change in an operand's last bit into a wrong integer. Its operands are stored, so that it is
+// checked on the very values that it saw.
+bool needs_exact_operands(const Node& node) {
+  return node.as<ir::Quantize>() != nullptr || node.as<ir::Bitcast>() != nullptr;
+}
+
 bool is_pointwise(const Node& node) {
-  return node.as<ir::Elementwise>() != nullptr || node.as<ir::Cast>() != nullptr;
+  return node.as<ir::Elementwise>() != nullptr || node.as<ir::Cast>() != nullptr ||
+         node.as<ir::Dequantize>() != nullptr || needs_exact_operands(node);
 }
 
 // Costs only index arithmetic, so each of several users may repeat it.
@@ -30,6 +37,7 @@ bool is_free(const Node& node) {
 // epilogues, they are checked on the very values that they saw.
 bool magnifies_rounding(const Node& node) {
   if (const auto* cast = node.as<ir::Cast>()) return !is_float(cast->to);
+  if (node.as<ir::Elementwise>() == nullptr) return needs_exact_operands(node);
   const ir::ScalarOp op = node.as<ir::Elementwise>()->op;
   return op == ir::ScalarOp::kFloor || op == ir::ScalarOp::kCeil || op == ir::ScalarOp::kRound ||
          op == ir::ScalarOp::kRem;
@@ -142,6 +150,7 @@ class Fuser {
     for (const int user : users_[value.number]) {
       if (uses_[user].task == kNone) continue;  // Dead code.
       must_store |= is_heavy(node_at(user)) || fusion_.is_assembled[node_at(user).output().number];
+      must_store |= needs_exact_operands(node_at(user)) && is_float(graph_.type(value).dtype);
       const Use use = use_by(user, value);
       if (merged.task == kNone) merged = use;
       if (use.task != merged.task || use.indexer != merged.indexer) merged.indexer = kMany;

@@ -10,7 +10,8 @@ using ir::Value;
 
 Placement dense_place(const ir::Graph& graph, Value value, Space space, int buffer) {
   const ir::TensorType& type = graph.type(value);
-  Placement place{value, {space, buffer}, dense_view(type.dtype, type.shape, row_major(type.rank()))};
+  Placement place{
+      value, {space, buffer}, dense_view(ir::carrier_type(type.dtype), type.shape, row_major(type.rank()))};
   place.view.is_constant = space == Space::kConstant;
   return place;
 }
@@ -75,7 +76,7 @@ Placer::Placer(const ir::Graph& graph, const Fusion& fusion)
 
 DType Placer::storage(Value value) const {
   const ir::Node* node = graph_.producer(value);
-  return node == nullptr ? graph_.type(value).dtype : node->precision.storage;
+  return ir::carrier_type(node == nullptr ? graph_.type(value).dtype : node->precision.storage);
 }
 
 Placement Placer::output_place(int position) const {

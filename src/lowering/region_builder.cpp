@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "lowering/fusion.h"
+#include "lowering/quantization.h"
 
 namespace tenon::lowering {
 namespace {
@@ -137,6 +138,23 @@ int RegionBuilder::emit(const ir::Cast& op, const Request& request) {
   return convert(element(request.node.inputs[0], request.index, request.when), op.to);
 }
 
+int RegionBuilder::emit(const ir::Bitcast& op, const Request& request) {
+  const ir::Value x = request.node.inputs[0];
+  return region_.append(request.type,
+                        scalar::Reinterpret{element(x, request.index, request.when),
+                                            ir::carrier_type(graph_.type(x).dtype), ir::carrier_type(op.to)});
+}
+
+int RegionBuilder::emit(const ir::Quantize& op, const Request& request) {
+  return append_quantize(region_, op, graph_.type(request.node.inputs[0]).dtype, rounded_operands(request));
+}
+
+int RegionBuilder::emit(const ir::Dequantize& /*op*/, const Request& request) {
+  const std::vector<ir::Value>& inputs = request.node.inputs;
+  return convert(append_dequantize(region_, graph_.type(inputs[0]).dtype, rounded_operands(request)),
+                 graph_.type(inputs[1]).dtype);
+}
+
 int RegionBuilder::emit(const ir::Concat& op, const Request& request) {
   std::optional<int> result;
   Shape index = request.index;
@@ -199,9 +217,27 @@ int RegionBuilder::emit(const ir::Softmax& op, const Request& request) {
   const int shifted =
       apply(ScalarOp::kSub, {x, region_.append(request.type, scalar::Accumulate{ScalarOp::kMax, x})});
   const int weight = apply(ScalarOp::kExp, {shifted});
-  const int total = region_.append(request.type, scalar::Accumulate{ScalarOp::kAdd, weight});
-  return op.logarithm ? apply(ScalarOp::kSub, {shifted, apply(ScalarOp::kLog, {total})})
-                      : apply(ScalarOp::kDiv, {weight, total});
+  const auto sum = [&](int term) {
+    return region_.append(request.type, scalar::Accumulate{ScalarOp::kAdd, term});
+  };
+  if (!op.logarithm) return apply(ScalarOp::kDiv, {weight, sum(weight)});
+
+  // The weights of 1 are counted apart, since they would swallow the small ones.
+  const int zero = region_.append(request.type, scalar::Literal{});
+  const int is_largest = apply(ScalarOp::kEqual, {shifted, zero});
+  const int ties = apply(ScalarOp::kSub, {sum(convert(is_largest, request.type)),
+                                          region_.append(request.type, scalar::Literal{.real = 1})});
+  const int excess = apply(ScalarOp::kAdd, {sum(apply(ScalarOp::kSelect, {is_largest, zero, weight})), ties});
+  return apply(ScalarOp::kSub, {shifted, apply(ScalarOp::kLog1p, {excess})});
+}
+
+std::vector<int> RegionBuilder::rounded_operands(const Request& request) {
+  std::vector<int> operands;
+  for (const ir::Value input : request.node.inputs) {
+    const int operand = element(input, broadcast_index(graph_.shape(input), request.index), request.when);
+    operands.push_back(convert(operand, ir::carrier_type(graph_.type(input).dtype)));
+  }
+  return operands;
 }
 
 int RegionBuilder::apply(ScalarOp op, std::vector<int> arguments) {

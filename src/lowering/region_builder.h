@@ -52,12 +52,17 @@ class RegionBuilder {
   int emit(const ir::Iota& op, const Request& request);
   int emit(const ir::Elementwise& op, const Request& request);
   int emit(const ir::Cast& op, const Request& request);
+  int emit(const ir::Bitcast& op, const Request& request);
+  int emit(const ir::Quantize& op, const Request& request);
+  int emit(const ir::Dequantize& op, const Request& request);
   int emit(const ir::Concat& op, const Request& request);
   int emit(const ir::Pad& op, const Request& request);
   int emit(const ir::Gather& op, const Request& request);
   int emit(const ir::Reduce& op, const Request& request);
   int emit(const ir::Softmax& op, const Request& request);
 
+  // The elements of a pointwise op's operands, each rounded to its type.
+  std::vector<int> rounded_operands(const Request& request);
   int apply(ir::ScalarOp op, std::vector<int> arguments);
   int convert(int argument, DType to);
   int select(const ir::Condition& condition, int then, int otherwise);

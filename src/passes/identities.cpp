@@ -14,6 +14,7 @@ bool all_are(const auto& values, int64_t wanted) {
 bool keeps_elements(const Match& node) {
   return std::visit(Overloaded{
                         [](const ir::Cast&) { return true; },
+                        [](const ir::Bitcast&) { return true; },
                         [](const ir::Reshape&) { return true; },
                         [](const ir::Broadcast&) { return true; },
                         [](const ir::Concat&) { return true; },

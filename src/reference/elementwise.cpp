@@ -42,4 +42,6 @@ ir::Tensor compute(const ir::Elementwise& op, const Call& call) {
 
 ir::Tensor compute(const ir::Cast& op, const Call& call) { return call.x().cast(op.to); }
 
+ir::Tensor compute(const ir::Bitcast& op, const Call& call) { return {op.to, call.shape, call.x().bytes()}; }
+
 }  // namespace tenon::reference

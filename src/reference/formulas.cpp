@@ -73,10 +73,10 @@ std::optional<Dim> apply(ScalarOp op, DType dtype, const Formulas& arguments) {
     case ScalarOp::kNot: return 1 - a;
     case ScalarOp::kAdd: return a + b;
     case ScalarOp::kSub: return a - b;
-    case ScalarOp::kAnd:
+    case ScalarOp::kAnd: return dtype == DType::kBool ? std::optional(a * b) : std::nullopt;
     case ScalarOp::kMul: return a * b;
     case ScalarOp::kMin: return min(a, b);
-    case ScalarOp::kOr:
+    case ScalarOp::kOr: return dtype == DType::kBool ? std::optional(max(a, b)) : std::nullopt;
     case ScalarOp::kMax: return max(a, b);
     case ScalarOp::kEqual: return 1 - is_below(a, b) - is_below(b, a);
     case ScalarOp::kLess: return is_below(a, b);

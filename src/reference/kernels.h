@@ -21,6 +21,11 @@ struct Call {
 // elementwise.cpp
 ir::Tensor compute(const ir::Elementwise& op, const Call& call);
 ir::Tensor compute(const ir::Cast& op, const Call& call);
+ir::Tensor compute(const ir::Bitcast& op, const Call& call);
+
+// quantization.cpp
+ir::Tensor compute(const ir::Quantize& op, const Call& call);
+ir::Tensor compute(const ir::Dequantize& op, const Call& call);
 
 // movement.cpp
 ir::Tensor compute(const ir::Reshape& op, const Call& call);

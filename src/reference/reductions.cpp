@@ -76,10 +76,13 @@ ir::Tensor compute(const ir::Softmax& op, const Call& call) {
   call.pool.for_each(rows.size() / length, [&](int64_t row, int /*thread*/) {
     const std::vector<double> x = widen<double>(rows, row * length, length);
     const double largest = reduce(ReduceKind::kMax, call.dtype, x);
-    double sum = 0;
-    for (const double value : x) sum += std::exp(value - largest);
+    // The sum of the weights less 1, which would swallow the small ones.
+    double small_weights = 0;
+    for (const double value : x) small_weights += value - largest == 0 ? 0 : std::exp(value - largest);
+    const double excess = small_weights + static_cast<double>(std::ranges::count(x, largest) - 1);
     for (int64_t i = 0; i < length; ++i) {
-      const double y = op.logarithm ? x[i] - largest - std::log(sum) : std::exp(x[i] - largest) / sum;
+      const double y =
+          op.logarithm ? x[i] - largest - std::log1p(excess) : std::exp(x[i] - largest) / (1 + excess);
       result.store((row / stride * length + i) * stride + row % stride, &y);
     }
   });

@@ -13,8 +13,11 @@ void add_scalar_ops(Graph& graph, Value x, const Dim& n) {
   const Value less = graph.add(Elementwise{ScalarOp::kLess}, {a, b});
   const Value equal = graph.add(Elementwise{ScalarOp::kEqual}, {a, b});
   std::vector<Value> results;
-  for (int number = 0; number <= static_cast<int>(ScalarOp::kSelect); ++number) {
-    const auto op = static_cast<ScalarOp>(number);
+  for (const char* name :
+       {"neg",  "abs", "floor",   "ceil", "round", "sqrt", "exp",           "log",   "sin", "cos",
+        "tanh", "erf", "sigmoid", "not",  "add",   "sub",  "mul",           "div",   "rem", "pow",
+        "min",  "max", "and",     "or",   "equal", "less", "less_or_equal", "select"}) {
+    const ScalarOp op = scalar_op_named(name).value();
     std::vector<Value> operands = accepts(op, DType::kFp32) ? std::vector{a, b} : std::vector{less, equal};
     if (op == ScalarOp::kSelect) operands.insert(operands.begin(), less);
     operands.resize(arity(op));

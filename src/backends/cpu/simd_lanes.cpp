@@ -43,6 +43,7 @@ void unary(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64
     if constexpr (op == ScalarOp::kSqrt) x = hn::Sqrt(x);
     if constexpr (op == ScalarOp::kExp) x = exponential(Floats(), x);
     if constexpr (op == ScalarOp::kTanh) x = hyperbolic_tangent(Floats(), x);
+    if constexpr (op == ScalarOp::kRound) x = hn::Round(x);
     if constexpr (op == ScalarOp::kSigmoid) x = sigmoid(Floats(), x);
     store(x, out, lane);
   }
@@ -91,6 +92,7 @@ LaneFunction find_apply(ScalarOp op) {
     case ScalarOp::kAbs: return unary<ScalarOp::kAbs>;
     case ScalarOp::kFloor: return unary<ScalarOp::kFloor>;
     case ScalarOp::kCeil: return unary<ScalarOp::kCeil>;
+    case ScalarOp::kRound: return unary<ScalarOp::kRound>;
     case ScalarOp::kSqrt: return unary<ScalarOp::kSqrt>;
     case ScalarOp::kExp: return unary<ScalarOp::kExp>;
     case ScalarOp::kTanh: return unary<ScalarOp::kTanh>;

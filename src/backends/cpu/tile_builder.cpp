@@ -76,6 +76,11 @@ TileProgram compile_tiles(const ir::Region& region, const Tiling& tiling, std::s
                      return builder.apply(op.op, std::move(arguments));
                    },
                    [&](const Convert& op) { return builder.convert(results[op.argument], op.to); },
+                   [&](const Reinterpret& op) {
+                     Register bits = builder.convert(results[op.argument], op.from);
+                     bits.type = op.to;
+                     return bits;
+                   },
                    [&](const Lookup& op) {
                      builder.lookup(builder.convert(results[op.argument], DType::kInt64), op);
                      return Register{};

@@ -128,6 +128,11 @@ void BodyWriter::write(int position, const scalar::Convert& convert) {
   define(position, fmt::format("widen(convert<{}>({}))", type_name(convert.to), value(convert.argument)));
 }
 
+void BodyWriter::write(int position, const scalar::Reinterpret& bits) {
+  define(position, fmt::format("widen(bit_cast<{}>(convert<{}>({})))", type_name(bits.to),
+                               type_name(bits.from), value(bits.argument)));
+}
+
 void BodyWriter::write(int position, const scalar::Lookup& lookup) {
   const std::string word = kernel_.argument("uint32*", "fault_word", argument::FaultWord{});
   const std::string code = kernel_.argument("uint32", "fault_code", argument::FaultCode{});

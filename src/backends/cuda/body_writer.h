@@ -43,6 +43,7 @@ class BodyWriter {
   void write(int position, const ir::scalar::Test& check);
   void write(int position, const ir::scalar::Apply& apply);
   void write(int position, const ir::scalar::Convert& convert);
+  void write(int position, const ir::scalar::Reinterpret& bits);
   void write(int position, const ir::scalar::Lookup& lookup);
   void write(int position, const ir::scalar::Accumulate& accumulate);
   void write(int position, const ir::scalar::AnchorResult& anchor);

@@ -50,6 +50,17 @@ template <Float T> INLINE T op_cos(T a) { return cos(a); }
 template <Float T> INLINE T op_tanh(T a) { return tanh(a); }
 template <Float T> INLINE T op_erf(T a) { return erf(a); }
 template <Float T> INLINE T op_sigmoid(T a) { return 1 / (1 + exp(-a)); }
+template <Float T> INLINE T op_expm1(T a) { return expm1(a); }
+template <Float T> INLINE T op_log1p(T a) { return log1p(a); }
+template <Float T> INLINE T op_tan(T a) { return tan(a); }
+template <Float T> INLINE T op_asin(T a) { return asin(a); }
+template <Float T> INLINE T op_acos(T a) { return acos(a); }
+template <Float T> INLINE T op_atan(T a) { return atan(a); }
+template <Float T> INLINE T op_sinh(T a) { return sinh(a); }
+template <Float T> INLINE T op_cosh(T a) { return cosh(a); }
+template <Float T> INLINE T op_asinh(T a) { return asinh(a); }
+template <Float T> INLINE T op_acosh(T a) { return acosh(a); }
+template <Float T> INLINE T op_atanh(T a) { return atanh(a); }
 template <Float T> INLINE T op_add(T a, T b) { return a + b; }
 template <Float T> INLINE T op_sub(T a, T b) { return a - b; }
 template <Float T> INLINE T op_mul(T a, T b) { return a * b; }
@@ -66,6 +77,13 @@ template <Integer T> INLINE T op_sub(T a, T b) { return T(uint64(a) - uint64(b))
 template <Integer T> INLINE T op_mul(T a, T b) { return T(uint64(a) * uint64(b)); }
 template <Integer T> INLINE T op_div(T a, T b) { return b == 0 ? 0 : is_minus_one(b) ? op_neg(a) : T(a / b); }
 template <Integer T> INLINE T op_rem(T a, T b) { return b == 0 || is_minus_one(b) ? 0 : T(a % b); }
+template <Integer T> INLINE T op_and(T a, T b) { return T(a & b); }
+template <Integer T> INLINE T op_or(T a, T b) { return T(a | b); }
+template <Integer T> INLINE T op_xor(T a, T b) { return T(a ^ b); }
+template <Integer T> constexpr bool is_negative(T a) { return T(-1) < T(0) && int64(a) < 0; }
+template <Integer T> constexpr bool shifts_out(T count) { return uint64(count) >= 8 * sizeof(T); }
+template <Integer T> INLINE T op_shift_left(T a, T b) { return shifts_out(b) ? 0 : T(uint64(a) << b); }
+template <Integer T> INLINE T op_shift_right(T a, T b) { return shifts_out(b) ? T(-is_negative(a)) : T(a >> b); }
 
 template <class T> INLINE T op_min(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> INLINE T op_max(T a, T b) { return a > b || a != a ? a : b; }
@@ -76,5 +94,13 @@ template <class T> INLINE T op_select(bool first, T a, T b) { return first ? a :
 // clang-format on
 
 INLINE bool op_not(bool a) { return !a; }
-INLINE bool op_and(bool a, bool b) { return a && b; }
-INLINE bool op_or(bool a, bool b) { return a || b; }
+
+template <Integer T>
+INLINE T op_pow(T base, T exponent) {
+  if (is_negative(exponent) && base != 1 && !is_minus_one(base)) return 0;
+  T result = 1;
+  for (BitsOf<T> rest = exponent; rest != 0; rest >>= 1, base = op_mul(base, base)) {
+    if (rest & 1) result = op_mul(result, base);
+  }
+  return result;
+}
