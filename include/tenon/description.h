@@ -17,7 +17,7 @@ struct PortInfo {
   std::string name;
   DType type = DType::kFp32;
   std::vector<std::string> dims;  ///< Each a number, or a formula in the names of dynamic dimensions.
-  std::vector<int64_t> shape;     ///< At the described input shapes.
+  std::vector<int64_t> shape;  ///< At the described input shapes; -1 where it depends on the inputs' values.
 };
 
 /// A node of the source model.
@@ -60,6 +60,7 @@ struct CheckInfo {
   std::string reference;  ///< What computed the expected values.
   double tolerance = 0;
   std::vector<OutputError> outputs;
+  std::string gaps;  ///< What this check could not cover, and why. Empty if it covered the whole model.
 };
 
 struct Description {
@@ -73,6 +74,9 @@ struct Description {
   int64_t multiply_adds = 0;
   MemoryInfo memory;
   std::vector<CheckInfo> checks;
+  /// Whether the host reads sizes or conditions from the device during a run, which then cannot be captured.
+  /// Layers, steps and memory are then described at the sizes that they were tuned for, each step once.
+  bool needs_host = false;
 };
 
 }  // namespace tenon

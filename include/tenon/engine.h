@@ -51,12 +51,13 @@ class TENON_API Context {
   /// ordered before the default stream. Contexts that should run side by side use enqueue.
   std::vector<Array> run(const Inputs& inputs);
 
-  /// The shapes that these inputs give, in the model's order.
+  /// The shapes that these inputs give, in the model's order. Throws if one depends on the inputs' values.
   std::vector<std::vector<int64_t>> output_shapes(const Inputs& inputs);
 
   /// Writes into the caller's arrays. If all arrays are on the GPU, it queues the work on `cuda_stream`
   /// (a cudaStream_t; null is the default stream) and may return before it is done. A model that looks up
-  /// computed indices always waits, to report one that is out of range.
+  /// computed indices always waits, to report one that is out of range, and so does an engine that needs the
+  /// host. Where output_shapes throws, use run.
   void enqueue(const Inputs& inputs, const std::vector<Array>& outputs, void* cuda_stream = nullptr);
 
   /// How often this context has allocated memory for itself, not counting the results of run. A shape that

@@ -7,6 +7,7 @@
 #include "builder/precision.h"
 #include "builder/tuner.h"
 #include "builder/verification.h"
+#include "ir/flow.h"
 #include "passes/simplify.h"
 
 namespace tenon::builder {
@@ -68,6 +69,8 @@ Built build(const ir::Graph& imported, const BuildOptions& options, const Worksh
   const Configured model = configure(imported, options, site.log());
   std::vector<bool> pinned = find_layers(model.graph, options.keep_fp32);
   const ir::Graph simplified = passes::simplify(model.graph, pool);
+  if (ir::has_control(simplified))
+    throw bad_input("control flow and sizes that depend on data cannot be compiled yet");
   for (;;) {
     const Compiled compiled = compile(simplified, model, precision, pinned, site);
     Built built{compiled.program};

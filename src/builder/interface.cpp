@@ -189,6 +189,8 @@ Configured configure(const ir::Graph& imported, const BuildOptions& options, con
                                   : runtime::Symbol{name});
   }
   model.graph = with_io_types(passes::specialize(imported, fixed), options.io_types);
+  for (size_t added = model.symbols.size(); added < model.graph.symbols.size(); ++added)
+    model.symbols.push_back({model.graph.symbols[added]});
   choose_typical_sizes(model, log);
   return model;
 }

@@ -1,7 +1,6 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 
@@ -95,33 +94,6 @@ std::vector<std::vector<int>> find_users(const Graph& graph) {
     for (const Value input : graph.nodes()[position].inputs) users[input.number].push_back(position);
   }
   return users;
-}
-
-void verify(const Graph& graph) {
-  std::set<std::string> names;
-  for (const Port& input : graph.inputs()) {
-    if (!names.insert(input.name).second) throw bad_input("two inputs are named '{}'", input.name);
-  }
-  for (int symbol = 0; symbol < std::ssize(graph.symbols); ++symbol) {
-    const auto binds = [&](const Port& input) {
-      return std::ranges::count(graph.shape(input.value), Dim::symbol(symbol)) > 0;
-    };
-    if (std::ranges::none_of(graph.inputs(), binds)) {
-      throw bad_input("no input gives the size '{}'", graph.symbols[symbol]);
-    }
-  }
-  for (const Node& node : graph.nodes()) {
-    const auto is_layer = [&](int source) { return source >= 0 && source < std::ssize(graph.layers); };
-    if (!std::ranges::is_sorted(node.sources) || !std::ranges::all_of(node.sources, is_layer)) {
-      throw bad_input("a {} node comes from layers that the graph does not have", op_name(node.op));
-    }
-  }
-  if (graph.outputs().empty()) throw bad_input("the graph has no output");
-  for (const Port& output : graph.outputs()) {
-    if (output.value.number < 0 || output.value.number >= graph.value_count()) {
-      throw bad_input("nothing defines the output '{}'", output.name);
-    }
-  }
 }
 
 }  // namespace tenon::ir

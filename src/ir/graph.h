@@ -53,7 +53,7 @@ struct Node {
   }
 };
 
-// An assumption about the symbols, checked when shapes are bound.
+// An assumption about the symbols, checked as soon as they are bound.
 struct Guard {
   enum class Relation : uint8_t { kEqual, kAtMost };
 
@@ -73,7 +73,7 @@ struct Port {
 };
 
 // A typed graph in SSA form. Nodes are only ever appended, so they stand in topological order; a pass builds
-// a new graph from the old one. Each symbol is the size of at least one input axis.
+// a new graph from the old one. A symbol is the size of an input axis, or is bound while running: see flow.h.
 class Graph {
  public:
   std::vector<std::string> symbols;  // Their names.

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "ir/flow.h"
 
 namespace tenon::ir {
 namespace {
@@ -200,12 +201,70 @@ class TypeRules {
     return result;
   }
 
+  TensorType operator()(const BindSizes& op) const {
+    expect_operands(1);
+    require(x() == TensorType{DType::kInt64, {std::ssize(op.symbols)}}, "an int64 for each symbol");
+    require(std::ranges::all_of(op.symbols, is_lone_symbol), "symbols to bind");
+    return token();
+  }
+
+  TensorType operator()(const If& op) const {
+    const Graph& first = *op.then_branch;
+    const Graph& second = *op.else_branch;
+    expect_operands(static_cast<int>(1 + first.inputs().size() + second.inputs().size()));
+    require(x().rank() == 0 && (x().dtype == DType::kBool || x().dtype == DType::kInt64),
+            "a scalar condition");
+    require(are_alike(operands_.subspan(1, first.inputs().size()), types_of(first, first.inputs())) &&
+                are_alike(operands_.last(second.inputs().size()), types_of(second, second.inputs())),
+            "operands of the types that its branches take");
+    require(are_alike(types_of(first, first.outputs()), types_of(second, second.outputs())),
+            "branches whose outputs agree in type and rank");
+    return token();
+  }
+
+  TensorType operator()(const Loop& op) const {
+    const std::vector<TensorType> inputs = types_of(*op.body, op.body->inputs());
+    const std::vector<TensorType> outputs = types_of(*op.body, op.body->outputs());
+    require(op.states >= 0 && op.states < std::min(std::ssize(inputs), std::ssize(outputs)),
+            "a body that takes and gives each state");
+    expect_operands(static_cast<int>(inputs.size()) + 1);
+    require(x() == TensorType{DType::kInt64} && inputs[0] == x(), "an int64 scalar to count trips");
+    require(operands_[1] == TensorType{DType::kBool} && outputs[0] == operands_[1], "a scalar condition");
+    require(are_alike(operands_.subspan(2), Operands(inputs).subspan(1)) &&
+                are_alike(operands_.subspan(2, op.states), Operands(outputs).subspan(1, op.states)),
+            "states that keep their type and rank");
+    return token();
+  }
+
+  TensorType operator()(const Result& op) const {
+    expect_operands(1);
+    for (const int64_t axis : op.fresh_axes) {
+      require(axis >= 0 && axis < op.type.rank() && is_lone_symbol(op.type.shape[axis]), "symbols to bind");
+    }
+    return op.type;
+  }
+
   void require(bool holds, std::string_view need) const {
     if (!holds) fail(need);
   }
 
  private:
   const TensorType& x() const { return operands_.front(); }
+
+  static TensorType token() { return {DType::kBool}; }
+
+  static std::vector<TensorType> types_of(const Graph& graph, const std::vector<Port>& ports) {
+    std::vector<TensorType> types;
+    for (const Port& port : ports) types.push_back(graph.type(port.value));
+    return types;
+  }
+
+  // Sizes may differ.
+  static bool are_alike(Operands a, Operands b) {
+    return std::ranges::equal(a, b, [](const TensorType& left, const TensorType& right) {
+      return left.dtype == right.dtype && left.rank() == right.rank();
+    });
+  }
 
   [[noreturn]] void fail(std::string_view need) const {
     throw bad_input("{} needs {}, but was given ({})", op_, need, fmt::join(operands_, ", "));

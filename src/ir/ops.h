@@ -4,6 +4,7 @@
 // store kName and the names in TENON_FIELDS, so those never change.
 
 #include <array>
+#include <memory>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -198,9 +199,66 @@ struct MatMul {
   TENON_FIELDS()
 };
 
-using Op =
-    std::variant<Constant, Sizes, Iota, Elementwise, Cast, Bitcast, Quantize, Dequantize, Reshape, Transpose,
-                 Broadcast, Slice, Concat, Pad, Gather, Reduce, Softmax, Conv, Pool, MatMul>;
+class Graph;
+
+// A graph inside a node. It numbers symbols and layers as the outermost graph does, which alone names them.
+// An axis of one of its inputs that is a lone symbol binds that symbol, each time that the graph runs.
+class Subgraph {
+ public:
+  Subgraph() = default;
+  explicit Subgraph(Graph graph);
+
+  const Graph& operator*() const;
+  const Graph* operator->() const { return &**this; }
+  // A copy that has the names of `outer`, and so can stand alone.
+  Graph within(const Graph& outer) const;
+
+  std::string to_string() const;
+  // Its identity, not its contents: it serves as a key only while the graph is alive.
+  void write_to(ArchiveWriter& archive) const;
+
+ private:
+  std::shared_ptr<const Graph> graph_;
+};
+
+// (int64 x[n]) -> a token. Binds n fresh symbols to the elements of x. A negative one is an error.
+struct BindSizes {
+  static constexpr std::string_view kName = "bind_sizes";
+  Shape symbols;
+  TENON_FIELDS(symbols)
+};
+
+// (condition, inputs of then_branch..., inputs of else_branch...) -> a token for the outputs of one branch.
+// The condition is a bool or int64 scalar, and holds unless it is zero.
+struct If {
+  static constexpr std::string_view kName = "if";
+  Subgraph then_branch, else_branch;
+  TENON_FIELDS(then_branch, else_branch)
+};
+
+// (int64 limit, bool condition, states..., captures...) -> a token for the last states, and then for each
+// scanned value its trips stacked on a new first axis. While the condition holds, and at most `limit` times,
+// it runs the body: (int64 trip, states..., captures...) -> (condition, states..., scanned values...).
+struct Loop {
+  static constexpr std::string_view kName = "loop";
+  Subgraph body;
+  int64_t states = 0;
+  TENON_FIELDS(body, states)
+};
+
+// (the token of an If or Loop) -> one of its results. It binds the symbols that stand on `fresh_axes`; in a
+// stack of no trips, those are all zero.
+struct Result {
+  static constexpr std::string_view kName = "result";
+  int64_t position = 0;
+  TensorType type;
+  Extents fresh_axes;
+  TENON_FIELDS(position, type, fresh_axes)
+};
+
+using Op = std::variant<Constant, Sizes, Iota, BindSizes, If, Loop, Result, Elementwise, Cast, Bitcast,
+                        Quantize, Dequantize, Reshape, Transpose, Broadcast, Slice, Concat, Pad, Gather,
+                        Reduce, Softmax, Conv, Pool, MatMul>;
 
 inline std::string_view op_name(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);
@@ -213,7 +271,7 @@ std::vector<TensorType> infer_types(const Op& op, std::span<const TensorType> op
 // Of a Conv or MatMul; otherwise zero.
 Dim multiply_adds(const Op& op, std::span<const TensorType> operands);
 
-// The same op with `values` in place of its symbols.
+// The same op with `values` in place of its symbols. Sub-graphs stay as they are.
 Op with_symbols(Op op, std::span<const Dim> values);
 
 }  // namespace tenon::ir

@@ -1,15 +1,27 @@
 #include "passes/dead_code.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "ir/flow.h"
 
 namespace tenon::passes {
 
 std::vector<int> count_live_uses(const ir::Graph& graph) {
   std::vector<int> uses(graph.value_count());
   for (const ir::Port& output : graph.outputs()) ++uses[output.value.number];
+  const ir::Binders binders(graph);
+  const auto use_binders = [&](const ir::Symbols& symbols) {
+    for (const int position : binders.of(symbols)) {
+      int& count = uses[graph.nodes()[position].output().number];
+      count = std::max(count, 1);
+    }
+  };
+  for (const ir::Guard& guard : graph.guards()) use_binders(ir::symbols_in(guard));
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     if (uses[node->output().number] == 0) continue;
     for (const ir::Value input : node->inputs) ++uses[input.number];
+    if (!binders.empty()) use_binders(ir::symbols_in(node->op));
   }
   return uses;
 }

@@ -9,7 +9,8 @@
 
 namespace tenon::passes {
 
-// By value number: its uses as an output, and by nodes that an output needs.
+// By value number: its uses as an output, and by nodes that an output needs. A node that binds a symbol
+// counts as used while such a node, or a guard, has the symbol.
 std::vector<int> count_live_uses(const ir::Graph& graph);
 
 // Adds a node's counterpart to the new graph, given the counterparts of its inputs.

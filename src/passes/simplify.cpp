@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "passes/control_flow.h"
 #include "passes/rules.h"
 
 namespace tenon::passes {
@@ -29,7 +30,7 @@ ir::Graph simplify(const ir::Graph& graph, ThreadPool& pool, Trace& trace) {
   // The last sweep rewrites nothing, and so leaves no dead code.
   for (ir::Graph result = graph;;) {
     const size_t rewrites = trace.rewrites.size();
-    result = Rewriter::sweep(result, kRules, pool, trace);
+    result = simplify_flow(Rewriter::sweep(result, kRules, pool, trace), pool, trace);
     if (trace.rewrites.size() == rewrites) return result;
   }
 }

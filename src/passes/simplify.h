@@ -18,8 +18,8 @@ struct Trace {
   bool is_at_limit() const { return rewrites.size() >= limit; }
 };
 
-// Applies the rules of rules.h until none fits. Inputs, outputs, symbols and guards stay as they are, and
-// results change by rounding at most.
+// Applies the rules of rules.h until none fits. Sub-graphs are simplified too. Inputs, outputs and the
+// numbers of symbols stay as they are, and results change by rounding at most.
 ir::Graph simplify(const ir::Graph& graph, ThreadPool& pool, Trace& trace);
 ir::Graph simplify(const ir::Graph& graph, ThreadPool& pool);
 

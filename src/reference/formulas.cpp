@@ -25,6 +25,8 @@ bool has_symbols(const T& member) {
     return !member.is_constant();
   } else if constexpr (std::is_same_v<T, ir::Shape>) {
     return !ir::is_static(member);
+  } else if constexpr (std::is_same_v<T, ir::Subgraph>) {
+    return true;
   } else if constexpr (HasFields<T>) {
     return std::apply([](const auto&... fields) { return (has_symbols(fields) || ...); }, member.fields());
   } else {

@@ -16,8 +16,8 @@ static auto fields_of(OutputError& error) {
 }
 
 static auto fields_of(CheckInfo& check) {
-  auto& [shapes, samples, reference, tolerance, outputs] = check;
-  return std::tie(shapes, samples, reference, tolerance, outputs);
+  auto& [shapes, samples, reference, tolerance, outputs, gaps] = check;
+  return std::tie(shapes, samples, reference, tolerance, outputs, gaps);
 }
 
 }  // namespace tenon

@@ -11,10 +11,12 @@ using Attributes = std::map<std::string, const stored::Attribute*>;
 // and normal form, whichever version wrote it.
 class GraphReader {
  public:
-  explicit GraphReader(std::span<const Bytes> blobs) : blobs_(blobs) {}
+  explicit GraphReader(std::span<const Bytes> blobs, size_t outer_symbols = 0)
+      : blobs_(blobs), symbols_(outer_symbols) {}
 
   ir::Graph read(const stored::Graph& table) && {
     for (const auto* symbol : *table.symbols()) graph_.add_symbol(symbol->str());
+    symbols_ += graph_.symbols.size();
     for (const auto* layer : *table.layers()) {
       graph_.layers.push_back({layer->name()->str(), layer->op()->str(), read_shape(layer->shape()),
                                layer->parameters(), read_dim(layer->multiply_adds())});
@@ -33,7 +35,6 @@ class GraphReader {
     }
     for (const auto* output : *table.outputs())
       graph_.add_output(output->name()->str(), value(output->value()));
-    ir::verify(graph_);
     return std::move(graph_);
   }
 
@@ -66,8 +67,7 @@ class GraphReader {
   ir::Dim read_atom(const stored::Atom& atom) const {
     switch (atom.kind()) {
       case stored::AtomKind::Symbol:
-        if (atom.symbol() >= graph_.symbols.size())
-          throw bad_input("symbol {} is not defined", atom.symbol());
+        if (atom.symbol() >= symbols_) throw bad_input("symbol {} is not defined", atom.symbol());
         return ir::Dim::symbol(static_cast<int>(atom.symbol()));
       case stored::AtomKind::FloorDiv: return ir::floor_div(read_dim(atom.left()), read_dim(atom.right()));
       case stored::AtomKind::Min: return ir::min(read_dim(atom.left()), read_dim(atom.right()));
@@ -162,15 +162,21 @@ class GraphReader {
     const auto& tensor = as<stored::Tensor>(attribute);
     member = {enum_named<DType>(tensor.dtype()), to_vector(tensor.shape()), blob_at(blobs_, tensor.blob())};
   }
+  void read_value(const stored::Attribute& attribute, ir::Subgraph& member) const {
+    member = ir::Subgraph(GraphReader(blobs_, symbols_).read(as<stored::Graph>(attribute)));
+  }
 
   std::span<const Bytes> blobs_;
+  size_t symbols_;
   ir::Graph graph_;
 };
 
 }  // namespace
 
 ir::Graph read_graph(const stored::Graph& table, std::span<const Bytes> blobs) {
-  return GraphReader(blobs).read(table);
+  ir::Graph graph = GraphReader(blobs).read(table);
+  ir::verify(graph);
+  return graph;
 }
 
 }  // namespace tenon::runtime

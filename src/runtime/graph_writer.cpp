@@ -121,6 +121,10 @@ class GraphWriter {
                                 builder_.CreateVector(tensor.shape()), blobs_.add(tensor.bytes()));
   }
 
+  Offset<stored::Graph> attribute_value(const ir::Subgraph& graph) {
+    return GraphWriter(builder_, blobs_, *graph).write();
+  }
+
   Offset<flatbuffers::Vector<Offset<stored::Dim>>> write_shape(const ir::Shape& shape) {
     return write_each(builder_, shape, [&](const ir::Dim& size) { return write(size); });
   }

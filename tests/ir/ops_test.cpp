@@ -118,6 +118,7 @@ TEST(Graph, VerifiesTheWhole) {
     return is_refused([&] { verify(graph); }, {reason});
   };
   const Dim batch = graph.add_symbol("batch");
+  graph.require({Guard::Relation::kAtMost, batch, 8, "it needs a small batch"});
   EXPECT_TRUE(is_refused_for("no input gives the size 'batch'"));
   const Value x = graph.add_input("x", fp32({batch}));
   EXPECT_TRUE(is_refused_for("no output"));

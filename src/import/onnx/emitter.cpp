@@ -6,45 +6,111 @@
 
 namespace tenon::onnx {
 
+Emitter::Contents& Emitter::Scope::contents_of(ir::Value value) {
+  contents.resize(graph.value_count());
+  return contents[value.number];
+}
+
 void Emitter::begin_layer(ir::SourceLayer layer, std::string description) {
-  sources_ = {static_cast<int>(graph_.layers.size())};
-  graph_.layers.push_back(std::move(layer));
+  std::vector<ir::SourceLayer>& layers = scopes_.front().graph.layers;
+  sources_ = {static_cast<int>(layers.size())};
+  layers.push_back(std::move(layer));
   description_ = std::move(description);
 }
 
+ir::Dim Emitter::fresh_symbol() {
+  const int number = static_cast<int>(graph().symbols.size());
+  for (Scope& scope : scopes_) scope.graph.add_symbol(fmt::format("{}#{}", layer().name, number));
+  return ir::Dim::symbol(number);
+}
+
 ir::Value Emitter::add(ir::Op op, std::vector<ir::Value> inputs) {
-  const ir::Value value = graph_.add(std::move(op), std::move(inputs), sources_);
-  const ir::Node& node = graph_.nodes().back();
-  if (!sources_.empty())
-    graph_.layers.back().multiply_adds += ir::multiply_adds(node.op, graph_.types(node.inputs));
-  contents_.resize(graph_.value_count());
-  contents_[value.number] = foresee(node);
+  const ir::Value value = graph().add(std::move(op), std::move(inputs), sources_);
+  const ir::Node& node = graph().nodes().back();
+  if (!sources_.empty()) layer().multiply_adds += ir::multiply_adds(node.op, graph().types(node.inputs));
+  scopes_.back().contents_of(value) = foresee(node);
   return value;
+}
+
+void Emitter::learn(ir::Value value, ir::Sizes contents) {
+  scopes_.back().contents_of(value) = std::move(contents);
+}
+
+Emitter::Nested Emitter::nest(const std::function<void()>& write) {
+  const auto leave = [this, sources = sources_, description = description_] {
+    scopes_.pop_back();
+    sources_ = sources;
+    description_ = description;
+  };
+  scopes_.emplace_back().graph.symbols = graph(0).symbols;
+  try {
+    write();
+  } catch (...) {
+    leave();
+    throw;
+  }
+  Nested nested{std::move(graph()), std::move(scopes_.back().captures)};
+  leave();
+  return nested;
+}
+
+ir::Value Emitter::reach(int depth, ir::Value value) {
+  TENON_ASSERT(depth <= this->depth());
+  for (; depth < this->depth(); ++depth) {
+    Scope& inner = scopes_[depth + 1];
+    const auto [entry, is_new] = inner.reached.try_emplace(value);
+    if (is_new) entry->second = capture(scopes_[depth], inner, value);
+    value = entry->second;
+  }
+  return value;
+}
+
+// Constants are copied, so that weights stay constants. What is known of any other value stays known.
+ir::Value Emitter::capture(Scope& outer, Scope& inner, ir::Value value) {
+  const Contents& contents = outer.contents_of(value);
+  const ir::Node* producer = outer.graph.producer(value);
+  ir::Value copy;
+  if (producer != nullptr && producer->as<ir::Constant>() != nullptr) {
+    copy = inner.graph.add(producer->op, {}, producer->sources);
+  } else {
+    inner.captures.push_back(value);
+    copy = inner.graph.add_input(fmt::format("capture {}", inner.captures.size()), outer.graph.type(value));
+  }
+  inner.contents_of(copy) = contents;
+  return copy;
+}
+
+void Emitter::roll_back(const Mark& mark) {
+  for (Scope& scope : scopes_) scope.graph.symbols.resize(mark.symbols);
+  scopes_.front().graph.layers.resize(mark.layers);
 }
 
 void Emitter::require(ir::Guard::Relation relation, const ir::Dim& left, const ir::Dim& right,
                       std::string_view need) {
   // A failure that is seen now is reported under the node's name anyway.
   const bool is_decided = left.is_constant() && right.is_constant();
-  graph_.require({relation, left, right, fmt::format("{} needs {}", is_decided ? "it" : description_, need)});
+  graph().require(
+      {relation, left, right, fmt::format("{} needs {}", is_decided ? "it" : description_, need)});
 }
 
 std::optional<ir::Tensor> Emitter::known_tensor(ir::Value value) const {
+  const std::vector<Contents>& contents = scopes_.back().contents;
   const auto* tensor =
-      value.number < std::ssize(contents_) ? std::get_if<ir::Tensor>(&contents_[value.number]) : nullptr;
+      value.number < std::ssize(contents) ? std::get_if<ir::Tensor>(&contents[value.number]) : nullptr;
   return tensor == nullptr ? std::nullopt : std::optional(*tensor);
 }
 
 std::optional<ir::Sizes> Emitter::known_formulas(ir::Value value) const {
   if (const std::optional<ir::Tensor> tensor = known_tensor(value)) return reference::to_formulas(*tensor);
+  const std::vector<Contents>& contents = scopes_.back().contents;
   const auto* sizes =
-      value.number < std::ssize(contents_) ? std::get_if<ir::Sizes>(&contents_[value.number]) : nullptr;
+      value.number < std::ssize(contents) ? std::get_if<ir::Sizes>(&contents[value.number]) : nullptr;
   return sizes == nullptr ? std::nullopt : std::optional(*sizes);
 }
 
 Emitter::Contents Emitter::foresee(const ir::Node& node) {
   if (const auto* constant = node.as<ir::Constant>()) return constant->value;
-  const ir::TensorType& type = graph_.type(node.output());
+  const ir::TensorType& type = graph().type(node.output());
   if (!reference::fits_formulas(type)) return {};
 
   std::vector<ir::Tensor> tensors;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,11 +17,19 @@ namespace tenon::onnx {
 // of small tensors, as numbers or as formulas, since ONNX passes shapes and axes as tensors.
 class Emitter {
  public:
-  const ir::Graph& graph() const { return graph_; }
-  ir::Graph& graph() { return graph_; }
+  // The graph that is being written: the innermost.
+  const ir::Graph& graph() const { return scopes_.back().graph; }
+  ir::Graph& graph() { return scopes_.back().graph; }
+  // The outermost, which has the layers, is at depth 0.
+  const ir::Graph& graph(int depth) const { return scopes_.at(depth).graph; }
+  int depth() const { return static_cast<int>(scopes_.size()) - 1; }
 
   // What follows belongs to a new layer. `description` starts the messages of its guards.
   void begin_layer(ir::SourceLayer layer, std::string description);
+  ir::SourceLayer& layer() { return scopes_.front().graph.layers.at(sources_.at(0)); }
+
+  // A size that is bound while running, named after the layer.
+  ir::Dim fresh_symbol();
 
   ir::Value add(ir::Op op, std::vector<ir::Value> inputs = {});
 
@@ -31,16 +42,43 @@ class Emitter {
   std::optional<ir::Tensor> known_tensor(ir::Value value) const;
   // Nothing unless they are whole numbers that follow from constants and shapes.
   std::optional<ir::Sizes> known_formulas(ir::Value value) const;
+  // From here on, `value` is known to hold these.
+  void learn(ir::Value value, ir::Sizes contents);
+
+  struct Nested {
+    ir::Graph graph;
+    std::vector<ir::Value> captures;  // What to pass for its last inputs.
+  };
+  // Writes a sub-graph: all that `write` adds goes there. It must add its own inputs before anything else.
+  Nested nest(const std::function<void()>& write);
+  // The innermost graph's counterpart of a value of the graph at `depth`.
+  ir::Value reach(int depth, ir::Value value);
+
+  // Rolling back forgets the symbols and layers of sub-graphs that were written since, and dropped.
+  struct Mark {
+    size_t symbols, layers;
+  };
+  Mark mark() const { return {graph(0).symbols.size(), graph(0).layers.size()}; }
+  void roll_back(const Mark& mark);
 
  private:
   using Contents = std::variant<std::monostate, ir::Tensor, ir::Sizes>;
 
-  Contents foresee(const ir::Node& node);
+  struct Scope {
+    ir::Graph graph;
+    std::vector<Contents> contents;          // By value number.
+    std::map<ir::Value, ir::Value> reached;  // By value of the graph around it.
+    std::vector<ir::Value> captures;
 
-  ir::Graph graph_;
+    Contents& contents_of(ir::Value value);
+  };
+
+  Contents foresee(const ir::Node& node);
+  static ir::Value capture(Scope& outer, Scope& inner, ir::Value value);
+
+  std::deque<Scope> scopes_{1};
   ir::Sources sources_;
   std::string description_;
-  std::vector<Contents> contents_;  // By value number.
   ThreadPool this_thread_{1};
 };
 

@@ -24,13 +24,11 @@ Expr aligned(const Expr& operand, const Shape& shape) {
 
 }  // namespace
 
-std::string Expr::to_string() const {
-  return emitter_->graph().type(value_).to_string(emitter_->graph().symbols);
-}
+std::string Expr::to_string() const { return type().to_string(emitter_->graph().symbols); }
 
 Expr Expr::apply(ir::Op op, const std::vector<Expr>& others) const {
-  std::vector<ir::Value> inputs{value_};
-  for (const Expr& other : others) inputs.push_back(other.value_);
+  std::vector<ir::Value> inputs{value()};
+  for (const Expr& other : others) inputs.push_back(other.value());
   return {*emitter_, emitter_->add(std::move(op), std::move(inputs))};
 }
 

@@ -12,14 +12,15 @@ namespace tenon::onnx {
 
 class Expr {
  public:
-  Expr(Emitter& emitter, ir::Value value) : emitter_(&emitter), value_(value) {}
+  Expr(Emitter& emitter, ir::Value value) : emitter_(&emitter), depth_(emitter.depth()), value_(value) {}
 
   Emitter& emitter() const { return *emitter_; }
-  ir::Value value() const { return value_; }
-  DType dtype() const { return emitter_->graph().type(value_).dtype; }
-  int rank() const { return emitter_->graph().type(value_).rank(); }
-  ir::Shape shape() const { return emitter_->graph().shape(value_); }
-  ir::Dim size(int64_t axis) const { return emitter_->graph().shape(value_).at(axis); }
+  // In the graph that is being written, which captures it if it comes from one further out.
+  ir::Value value() const { return emitter_->reach(depth_, value_); }
+  DType dtype() const { return type().dtype; }
+  int rank() const { return type().rank(); }
+  ir::Shape shape() const { return type().shape; }
+  ir::Dim size(int64_t axis) const { return type().shape.at(axis); }
   std::string to_string() const;  // The type.
 
   // The op, with this as its first operand.
@@ -53,7 +54,10 @@ class Expr {
   Expr broadcast(const ir::Shape& shape) const;
 
  private:
+  const ir::TensorType& type() const { return emitter_->graph(depth_).type(value_); }
+
   Emitter* emitter_;
+  int depth_;
   ir::Value value_;
 };
 
@@ -62,6 +66,14 @@ Expr constant(Emitter& emitter, ir::Tensor tensor, std::string name = {});
 Expr size_value(Emitter& emitter, const ir::Dim& size);
 // The int64 vector 0, 1, ..., length - 1.
 Expr iota(Emitter& emitter, const ir::Dim& length);
+
+// The elements of a small integer tensor, as formulas: those that are known, and otherwise symbols that are
+// bound while running, at the cost of a wait for the device. A negative size is an error.
+ir::Shape read_sizes(const Expr& x);
+// The same where they may be negative. Those read at run time are clamped to +-2^40, beyond any size, so that
+// an end such as INT64_MAX does not overflow a formula.
+ir::Shape read_integers(const Expr& x);
+
 // first, first + 1, ..., end - 1.
 ir::Extents axes_between(int64_t first, int64_t end);
 

@@ -47,23 +47,22 @@ Expr Node::input_of_rank(size_t position, int least_rank) {
   return x;
 }
 
-ir::Shape Node::formulas(size_t position) {
+Expr Node::integer_input(size_t position) {
   const Expr x = input(position);
   if (!is_integer(x.dtype()))
     throw bad_input("input '{}' must hold integers, but is {}", source_.inputs[position], x);
-  if (const std::optional<ir::Sizes> sizes = emitter_.known_formulas(x.value())) return sizes->values;
-  throw bad_input(
-      "input '{}' must follow from constants and shapes, but is known only at run time, which is not "
-      "supported",
-      source_.inputs[position]);
+  return x;
 }
 
+ir::Shape Node::formulas(size_t position) { return read_integers(integer_input(position)); }
+
 ir::Shape Node::sizes(size_t position) {
-  ir::Shape sizes = formulas(position);
-  for (const ir::Dim& size : sizes) {
-    require_at_most(0, size, fmt::format("no negative size in '{}'", source_.inputs[position]));
+  const Expr x = integer_input(position);
+  if (const std::optional<ir::Sizes> known = emitter_.known_formulas(x.value())) {
+    for (const ir::Dim& size : known->values)
+      require_at_most(0, size, fmt::format("no negative size in '{}'", source_.inputs[position]));
   }
-  return sizes;
+  return read_sizes(x);
 }
 
 ir::Tensor Node::constant(size_t position) {
@@ -83,7 +82,8 @@ std::optional<ir::Shape> Node::formulas(size_t position, std::string_view name, 
 std::optional<ir::Extents> Node::integers(size_t position, std::string_view name, int64_t input_since) {
   const std::optional<ir::Shape> values = formulas(position, name, input_since);
   if (!values) return std::nullopt;
-  if (!ir::is_static(*values)) throw bad_input("its {} must be constant, but depend on a dynamic size", name);
+  if (!ir::is_static(*values))
+    throw bad_input("its {} must be constant, but are known only at run time", name);
   return ir::evaluate(*values);
 }
 

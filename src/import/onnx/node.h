@@ -35,9 +35,9 @@ class Node {
 
   // The contents of an input that must follow from constants.
   ir::Tensor constant(size_t position);
-  // The same for integers, which may also follow from shapes.
+  // The contents of a small integer input, by read_integers.
   ir::Shape formulas(size_t position);
-  // The same, where none may be negative.
+  // The same by read_sizes, where none may be negative.
   ir::Shape sizes(size_t position);
   // An operator's list of integers that was the attribute `name` until `input_since` made it an input.
   std::optional<ir::Shape> formulas(size_t position, std::string_view name, int64_t input_since);
@@ -76,6 +76,7 @@ class Node {
   void check_all_read() const;
 
  private:
+  Expr integer_input(size_t position);
   [[noreturn]] static void missing(std::string_view name);
 
   const ModelNode& source_;
