@@ -17,6 +17,16 @@ bool applies(const ir::Node& node, std::initializer_list<ScalarOp> ops) {
   return elementwise != nullptr && std::ranges::count(ops, elementwise->op) > 0;
 }
 
+// Any routine but one that only moves elements. Its operands and result stay in FP32.
+bool is_exact_routine(const ir::Node& node) {
+  const auto* scatter = node.as<ir::Scatter>();
+  return scatter != nullptr ? scatter->kind != ir::ScatterKind::kReplace : lowering::is_routine(node);
+}
+
+bool ends_chains(const ir::Node& node) {
+  return lowering::is_heavy(node) && (!lowering::is_routine(node) || node.as<ir::Recurrence>() != nullptr);
+}
+
 bool exceeds_fp16(const ir::Tensor& tensor) {
   return tensor.dtype() == DType::kFp32 && std::ranges::any_of(tensor.elements<float>(), [](float value) {
            return std::abs(value) > ir::kLargestFp16 && std::isfinite(value);
@@ -25,6 +35,7 @@ bool exceeds_fp16(const ir::Tensor& tensor) {
 
 bool can_be_huge(const ir::Graph& graph, const ir::Node& node) {
   if (const auto* constant = node.as<ir::Constant>()) return exceeds_fp16(constant->value);
+  if (node.as<ir::Cumulate>() != nullptr) return true;
   if (const auto* reduce = node.as<ir::Reduce>())
     return reduce->kind == ir::ReduceKind::kSum || reduce->kind == ir::ReduceKind::kProduct;
   if (node.as<ir::Cast>() != nullptr)
@@ -40,6 +51,7 @@ bool is_delicate(const ir::Node& node, size_t operand) {
   if (const auto* cast = node.as<ir::Cast>()) return !is_float(cast->to);
   if (node.as<ir::Quantize>() != nullptr || node.as<ir::Bitcast>() != nullptr) return true;
   if (node.as<ir::Dequantize>() != nullptr) return operand == 1;
+  if (node.as<ir::Sort>() != nullptr || node.as<ir::Suppress>() != nullptr) return true;
   return (operand == 1 && applies(node, {ScalarOp::kDiv})) ||
          applies(node, {ScalarOp::kLog, ScalarOp::kSqrt, ScalarOp::kPow, ScalarOp::kSin, ScalarOp::kCos,
                         ScalarOp::kTan, ScalarOp::kLog1p, ScalarOp::kAsin, ScalarOp::kAcos, ScalarOp::kAcosh,
@@ -52,7 +64,7 @@ bool is_delicate(const ir::Node& node, size_t operand) {
 std::vector<bool> find_wide_values(const ir::Graph& graph) {
   std::vector<bool> huge(graph.value_count());
   for (const ir::Node& node : graph.nodes()) {
-    const bool ends_chain = lowering::is_heavy(node) || node.as<ir::Softmax>() != nullptr ||
+    const bool ends_chain = ends_chains(node) || node.as<ir::Softmax>() != nullptr ||
                             applies(node, {ScalarOp::kSigmoid, ScalarOp::kTanh});
     const bool inherits =
         std::ranges::any_of(node.inputs, [&](ir::Value input) -> bool { return huge[input.number]; });
@@ -60,7 +72,7 @@ std::vector<bool> find_wide_values(const ir::Graph& graph) {
   }
   std::vector<bool> wide(graph.value_count());
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const bool inherits = wide[node->output().number] && !lowering::is_heavy(*node);
+    const bool inherits = wide[node->output().number] && !ends_chains(*node);
     for (size_t operand = 0; operand < node->inputs.size(); ++operand) {
       if (inherits || is_delicate(*node, operand)) wide[node->inputs[operand].number] = true;
     }
@@ -88,7 +100,8 @@ void choose_precision(ir::Graph& graph, Precision precision, const std::vector<b
     const auto is_huge_constant = [&](ir::Value input) {
       return graph.constant(input) != nullptr && exceeds_fp16(*graph.constant(input));
     };
-    return std::ranges::any_of(node.sources, [&](int layer) -> bool { return pinned[layer]; }) ||
+    return is_exact_routine(node) ||
+           std::ranges::any_of(node.sources, [&](int layer) -> bool { return pinned[layer]; }) ||
            (precision == Precision::kFp16 && lowering::is_heavy(node) &&
             std::ranges::any_of(node.inputs, is_huge_constant));
   };

@@ -42,7 +42,7 @@ class StepGraph {
       const ir::View& view = job.task.operands[operand];
       const Value input =
           graph_.add_input(std::to_string(operand), {ir::compute_type(view.dtype), view.shape});
-      if (operand >= anchor_operands) {
+      if (operand >= anchor_operands && !job.task.routine) {
         copies_[job.operands[operand].value] = input;
       } else {
         anchor_inputs_.push_back(anchor_operands == 2 ? rounded(input, job.task.precision.operands) : input);

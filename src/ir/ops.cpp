@@ -244,6 +244,60 @@ class TypeRules {
     return op.type;
   }
 
+  TensorType operator()(const Cumulate& op) const {
+    expect_operands(1);
+    expect_axis(0);
+    require(op.op == ScalarOp::kAdd || op.op == ScalarOp::kMul, "a sum or a product");
+    expect_computable_numbers();
+    return x();
+  }
+
+  TensorType operator()(const Sort& op) const {
+    expect_operands(1);
+    expect_axis(0);
+    expect_computable_numbers();
+    require(!known_below(x().shape.back(), op.count), fmt::format("rows of at least {} elements", op.count));
+    TensorType result{DType::kInt64, x().shape};
+    result.shape.back() = op.count;
+    return result;
+  }
+
+  TensorType operator()(const Scatter& op) const {
+    expect_operands(4);
+    require(x().rank() == 2 && operands_[1].rank() == 2, "matrices");
+    if (op.kind != ScatterKind::kReplace) expect_computable_numbers();
+    const Dim& updates = operands_[1].shape[0];
+    expect_type(1, {x().dtype, {updates, x().shape[1]}});
+    for (const int operand : {2, 3}) expect_type(operand, {DType::kInt64, {updates}});
+    return x();
+  }
+
+  TensorType operator()(const Suppress& /*op*/) const {
+    expect_operands(4);
+    require(x().dtype == DType::kFp32 && x().rank() >= 2 && x().shape.back() == 4, "rows of fp32 boxes");
+    expect_type(1, {DType::kBool, {x().shape.begin(), x().shape.end() - 1}});
+    expect_type(2, {DType::kFp32});
+    expect_type(3, {DType::kInt64});
+    return operands_[1];
+  }
+
+  TensorType operator()(const Recurrence& op) const {
+    expect_operands(5);
+    expect_computable_numbers();
+    require(is_float(x().dtype) && x().rank() == 4 && operands_[1].rank() == 3, "floats of ranks 4 and 3");
+    require(op.clip >= 0, "a clip that is not negative");
+    const Dim& sequences = x().shape[1];
+    const Dim& directions = x().shape[2];
+    const Dim& units = operands_[1].shape[1];
+    require(directions == 1 || directions == 2, "one or two directions");
+    expect_type(0, {x().dtype, {x().shape[0], sequences, directions, units * op.gates()}});
+    expect_type(1, {x().dtype, {directions, units, units * op.gates()}});
+    expect_type(2, {x().dtype, {op.states(), sequences, directions, units}});
+    expect_type(3, {x().dtype, {directions, 3, units}});
+    expect_type(4, {DType::kInt64, {sequences}});
+    return {x().dtype, {x().shape[0] + op.states(), sequences, directions, units}};
+  }
+
   void require(bool holds, std::string_view need) const {
     if (!holds) fail(need);
   }
@@ -276,6 +330,14 @@ class TypeRules {
 
   void expect_axis(int64_t axis) const {
     if (axis < 0 || axis >= x().rank()) fail(fmt::format("an operand with an axis {}", axis));
+  }
+
+  void expect_type(int operand, const TensorType& type) const {
+    if (operands_[operand] != type) fail(fmt::format("{} as operand {}", type, operand));
+  }
+
+  void expect_computable_numbers() const {
+    require(x().dtype != DType::kBool && x().dtype == compute_type(x().dtype), "fp32, fp64 or integers");
   }
 
   static bool all_have_size(int size, const auto&... lists) { return ((std::ssize(lists) == size) && ...); }
@@ -344,6 +406,7 @@ std::vector<TensorType> infer_types(const Op& op, Operands operands) {
 }
 
 Dim multiply_adds(const Op& op, Operands operands) {
+  if (std::holds_alternative<Recurrence>(op)) return product(operands[0].shape) * operands[1].shape[1];
   const bool convolves = std::holds_alternative<Conv>(op);
   if (!convolves && !std::holds_alternative<MatMul>(op)) return 0;
   const Dim depth = convolves ? product(std::span(operands[1].shape).subspan(1)) : operands[0].shape.back();

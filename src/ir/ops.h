@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/fields.h"
+#include "ir/routine_ops.h"
 #include "ir/scalar_op.h"
 #include "ir/shape.h"
 #include "ir/tensor.h"
@@ -258,7 +259,7 @@ struct Result {
 
 using Op = std::variant<Constant, Sizes, Iota, BindSizes, If, Loop, Result, Elementwise, Cast, Bitcast,
                         Quantize, Dequantize, Reshape, Transpose, Broadcast, Slice, Concat, Pad, Gather,
-                        Reduce, Softmax, Conv, Pool, MatMul>;
+                        Reduce, Softmax, Conv, Pool, MatMul, Cumulate, Sort, Scatter, Suppress, Recurrence>;
 
 inline std::string_view op_name(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);
@@ -268,7 +269,7 @@ inline std::string_view op_name(const Op& op) {
 // must agree have to be the same Dim; only Reshape and Slice rely on guards instead.
 std::vector<TensorType> infer_types(const Op& op, std::span<const TensorType> operands);
 
-// Of a Conv or MatMul; otherwise zero.
+// Of a Conv, MatMul or Recurrence; otherwise zero.
 Dim multiply_adds(const Op& op, std::span<const TensorType> operands);
 
 // The same op with `values` in place of its symbols. Sub-graphs stay as they are.

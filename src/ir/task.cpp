@@ -138,12 +138,14 @@ bool Task::checks_indices() const {
 }
 
 Dim Task::multiply_adds() const {
+  if (routine_as<Recurrence>() != nullptr) return product(operands[0].shape) * operands[1].shape[1];
   if (anchor_as<Conv>() != nullptr)
     return product(region.loops) * product(std::span(operands[1].shape).subspan(1));
   return anchor_as<MatMul>() != nullptr ? product(region.loops) * operands[0].shape.back() : 0;
 }
 
 Region as_loop_nest(const Task& task) {
+  TENON_ASSERT(!task.routine);
   if (!task.anchor) return task.region;
   Region nest;
   const int result = std::visit(AnchorSpeller(task, nest), *task.anchor);

@@ -29,8 +29,13 @@ struct View {
 inline constexpr int kMaxStemChannels = 4;
 
 using Anchor = std::variant<Conv, MatMul, Pool>;
+using Routine = std::variant<Cumulate, Sort, Scatter, Suppress, Recurrence>;
 
-// The work of one step, as a back end sees it: a region, or an anchor with a region as its epilogue.
+// The work of one step, as a back end sees it: a region, an anchor with a region as its epilogue, or a
+// routine.
+//
+// A routine has no region. Its operands are those of its op, dense and row-major, at any alignment. Whatever
+// they hold, it stays inside them, and it gives the same bits on every run.
 //
 // An anchor reads operands[0] and, but for Pool, operands[1]. Its epilogue has no row, and two loops: over
 // (N * output positions, channels) for Conv and Pool, and over (batch * M, N) for MatMul.
@@ -48,17 +53,23 @@ using Anchor = std::variant<Conv, MatMul, Pool>;
 // any strides. No input overlaps the output, and nothing but the output's own elements may be written.
 struct Task {
   std::optional<Anchor> anchor;
+  std::optional<Routine> routine;
   NodePrecision precision;
   Region region;
   std::vector<View> operands;  // The inputs, then the output.
   bool wide_indices = false;   // Whether an offset or a count may need more than 31 bits.
-  TENON_FIELDS(anchor, precision, region, operands, wide_indices)
+  TENON_FIELDS(anchor, routine, precision, region, operands, wide_indices)
 
   const View& output() const { return operands.back(); }
 
   template <class T>
   const T* anchor_as() const {
     return anchor ? std::get_if<T>(&*anchor) : nullptr;
+  }
+
+  template <class T>
+  const T* routine_as() const {
+    return routine ? std::get_if<T>(&*routine) : nullptr;
   }
 
   bool is_stem() const;
@@ -68,6 +79,7 @@ struct Task {
 };
 
 // The whole task as one region, with the anchor spelled out as an Accumulate: the plain tier of any back end.
+// Not for a routine.
 Region as_loop_nest(const Task& task);
 
 }  // namespace tenon::ir

@@ -111,7 +111,8 @@ class Fuser {
     std::vector<int> members{core};
     size_t closed = 1;
     std::set<int> waiting;
-    while (members.size() < kMaxTaskNodes && !is_output_[node_at(members.back()).output().number]) {
+    const size_t most = is_routine(node_at(core)) ? 1 : kMaxTaskNodes;
+    while (members.size() < most && !is_output_[node_at(members.back()).output().number]) {
       const std::vector<int>& users = users_[node_at(members.back()).output().number];
       waiting.insert(users.begin(), users.end());
       if (waiting.empty()) break;
@@ -183,7 +184,19 @@ class Fuser {
 }  // namespace
 
 bool is_heavy(const Node& node) {
-  return node.as<ir::Conv>() != nullptr || node.as<ir::MatMul>() != nullptr || node.as<ir::Pool>() != nullptr;
+  return node.as<ir::Conv>() != nullptr || node.as<ir::MatMul>() != nullptr ||
+         node.as<ir::Pool>() != nullptr || is_routine(node);
+}
+
+bool is_routine(const Node& node) { return routine_of(node).has_value(); }
+
+std::optional<ir::Routine> routine_of(const Node& node) {
+  return std::visit(
+      []<class Op>(const Op& op) -> std::optional<ir::Routine> {
+        if constexpr (std::is_constructible_v<ir::Routine, Op>) return op;
+        return std::nullopt;
+      },
+      node.op);
 }
 
 bool is_rearrangement(const Node& node) {

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/task.h"
 
 namespace tenon::lowering {
 
-// Conv, MatMul and Pool: they read their operands from memory, and anchor a task.
+// Conv, MatMul, Pool and the routines: they read their operands from memory, and a task is built around each.
 bool is_heavy(const ir::Node& node);
+
+// An op of ir::Routine. Nothing fuses with it.
+bool is_routine(const ir::Node& node);
+std::optional<ir::Routine> routine_of(const ir::Node& node);
 
 // Reshape, Transpose and Slice: what may turn out to be a view of memory that exists already.
 bool is_rearrangement(const ir::Node& node);

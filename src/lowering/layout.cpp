@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lowering/fusion.h"
+
 namespace tenon::lowering {
 namespace {
 
@@ -29,7 +31,8 @@ int64_t row_multiple(DType dtype) { return ir::kRowAlignment / size_of(dtype); }
 AxisOrder natural_order(const ir::Graph& graph, const ir::Node& node, const std::vector<AxisOrder>& orders) {
   const int rank = graph.type(node.output()).rank();
   if (node.as<ir::Conv>() != nullptr || node.as<ir::Pool>() != nullptr) return channels_last(rank);
-  if (node.as<ir::MatMul>() != nullptr || node.as<ir::Reshape>() != nullptr) return row_major(rank);
+  if (node.as<ir::MatMul>() != nullptr || node.as<ir::Reshape>() != nullptr || is_routine(node))
+    return row_major(rank);
   if (const auto* transpose = node.as<ir::Transpose>()) {
     AxisOrder order = orders[node.inputs[0].number];
     for (int& axis : order)
@@ -42,6 +45,15 @@ AxisOrder natural_order(const ir::Graph& graph, const ir::Node& node, const std:
     if (std::ssize(order) == rank && order != row_major(rank)) return order;
   }
   return row_major(rank);
+}
+
+// `regular`, if it puts each element where `view` does.
+std::optional<ir::View> if_same_places(const ir::View& view, ir::View regular) {
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] != 1 && view.strides[axis] != regular.strides[axis]) return std::nullopt;
+  }
+  regular.alignment = view.alignment;
+  return regular;
 }
 
 }  // namespace
@@ -63,6 +75,7 @@ AxisOrder order_of(const ir::View& view) {
 }
 
 std::optional<Demand> demand_on(const ir::Graph& graph, const ir::Node& heavy, int operand) {
+  if (is_routine(heavy)) return routine_demand(graph, heavy, heavy.inputs[operand]);
   const int rank = graph.type(heavy.inputs[operand]).rank();
   const DType dtype = heavy.precision.operands;
   if (heavy.as<ir::MatMul>() != nullptr) return Demand{with_innermost(rank, rank - 1 - operand), dtype};
@@ -72,6 +85,12 @@ std::optional<Demand> demand_on(const ir::Graph& graph, const ir::Node& heavy, i
   if (conv->groups == 1 && known_at_most(graph.shape(heavy.inputs[0])[1], ir::kMaxStemChannels))
     return std::nullopt;
   return Demand{channels_last(rank), dtype};
+}
+
+Demand routine_demand(const ir::Graph& graph, const ir::Node& routine, ir::Value value) {
+  const ir::TensorType& type = graph.type(value);
+  const bool is_like_result = type.dtype == graph.type(routine.output()).dtype;
+  return {row_major(type.rank()), is_like_result ? routine.precision.storage : type.dtype, true};
 }
 
 std::vector<AxisOrder> natural_orders(const ir::Graph& graph) {
@@ -91,23 +110,24 @@ ir::View padded_view(DType dtype, const ir::Shape& shape, const AxisOrder& order
   return pitched_view(dtype, shape, order, round_up(shape[order.back()], row_multiple(dtype)));
 }
 
+ir::View demanded_view(DType dtype, const ir::Shape& shape, const Demand& demand) {
+  return (demand.is_dense ? dense_view : padded_view)(dtype, shape, demand.order);
+}
+
 ir::Dim buffer_bytes(const ir::View& view, const AxisOrder& order) {
   return (order.empty() ? 1 : view.shape[order.front()] * view.strides[order.front()]) * size_of(view.dtype);
 }
 
 std::optional<ir::View> conformed(const ir::View& view, const Demand& demand) {
-  if (view.alignment < ir::kRowAlignment || view.dtype != demand.dtype.value_or(view.dtype))
-    return std::nullopt;
+  if (view.dtype != demand.dtype.value_or(view.dtype)) return std::nullopt;
+  if (demand.is_dense) return if_same_places(view, dense_view(view.dtype, view.shape, demand.order));
+  if (view.alignment < ir::kRowAlignment) return std::nullopt;
   ir::Dim pitch = round_up(view.shape[demand.order.back()], row_multiple(view.dtype));
   for (const int axis : std::span(demand.order).first(demand.order.size() - 1)) {
     if (view.shape[axis] != 1) pitch = view.strides[axis];
   }
   if (!pitch.is_multiple_of(row_multiple(view.dtype))) return std::nullopt;
-  ir::View regular = pitched_view(view.dtype, view.shape, demand.order, pitch);
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.shape[axis] != 1 && view.strides[axis] != regular.strides[axis]) return std::nullopt;
-  }
-  return regular;
+  return if_same_places(view, pitched_view(view.dtype, view.shape, demand.order, pitch));
 }
 
 }  // namespace tenon::lowering

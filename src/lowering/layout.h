@@ -20,6 +20,7 @@ AxisOrder order_of(const ir::View& view);
 struct Demand {
   AxisOrder order;
   std::optional<DType> dtype;
+  bool is_dense = false;  // For a routine: no gaps between rows, at any alignment.
 
   friend bool operator==(const Demand&, const Demand&) = default;
 };
@@ -27,12 +28,18 @@ struct Demand {
 // Nothing if any view will do.
 std::optional<Demand> demand_on(const ir::Graph& graph, const ir::Node& heavy, int operand);
 
+// What a routine needs of an operand, or of the place for its result.
+Demand routine_demand(const ir::Graph& graph, const ir::Node& routine, ir::Value value);
+
 // By value number: the order in which its producer would rather write it.
 std::vector<AxisOrder> natural_orders(const ir::Graph& graph);
 
 ir::View dense_view(DType dtype, const ir::Shape& shape, const AxisOrder& order);
 // With each row padded to ir::kRowAlignment.
 ir::View padded_view(DType dtype, const ir::Shape& shape, const AxisOrder& order);
+
+// One of the two, as the demand needs.
+ir::View demanded_view(DType dtype, const ir::Shape& shape, const Demand& demand);
 
 // The bytes to set aside for a dense or padded view.
 ir::Dim buffer_bytes(const ir::View& view, const AxisOrder& order);

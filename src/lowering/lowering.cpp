@@ -65,6 +65,8 @@ class Lowerer {
       const Value value = node.output();
       if (fusion_.is_assembled[value.number]) {
         for (const Placement& place : placer_.places_in(node)) fill(place, node.sources);
+      } else if (is_routine(node)) {
+        add_routine(node);
       } else if (fusion_.is_stored[value.number] && !placer_.is_view(value)) {
         add_job(placer_.home(value), Work::kCompute, {});
       }
@@ -111,6 +113,15 @@ class Lowerer {
     return axes;
   }
 
+  void add_routine(const ir::Node& node) {
+    Job job;
+    job.task.routine = routine_of(node);
+    for (int operand = 0; operand < std::ssize(node.inputs); ++operand)
+      job.operands.push_back(provide(node, operand));
+    job.sources = node.sources;
+    finish(std::move(job), placer_.home(node.output()), {});
+  }
+
   void add_job(const Placement& output, Work work, const ir::Sources& sources) {
     const ir::Node* core = work == Work::kCompute ? fusion_.core[output.value.number] : nullptr;
     Job job;
@@ -146,9 +157,14 @@ class Lowerer {
     region.store_offset = ir::dot(index, output.view.strides);
     if (!job.task.anchor) region = coalesced(std::move(region));
 
+    job.sources = ir::merge(sources, builder.sources());
+    finish(std::move(job), output, std::move(counts));
+  }
+
+  // `counts` are what its indices run through, besides its operands.
+  void finish(Job job, const Placement& output, Shape counts) {
     job.operands.push_back(output);
     for (const Placement& operand : job.operands) job.task.operands.push_back(operand.view);
-    job.sources = ir::merge(sources, builder.sources());
     choose_index_width(job, std::move(counts));
     jobs_.push_back(std::move(job));
   }

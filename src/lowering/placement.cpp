@@ -47,6 +47,7 @@ Placer::Placer(const ir::Graph& graph, const Fusion& fusion)
   for (const ir::Node& node : graph.nodes()) {
     if (node.as<ir::Constant>() != nullptr)
       homes_[node.output().number] = dense_place(graph, node.output(), Space::kConstant, 0);
+    if (is_routine(node)) demands_[node.output().number] = routine_demand(graph, node, node.output());
     for (int operand = 0; is_heavy(node) && operand < std::ssize(node.inputs); ++operand) {
       std::optional<Demand>& first = demands_[node.inputs[operand].number];
       if (!first) first = demand_on(graph, node, operand);
@@ -109,13 +110,12 @@ Placement Placer::new_buffer(Value value, ir::View view, const AxisOrder& order)
 
 Placement Placer::own_buffer(Value value) {
   const std::optional<Demand>& demand = demands_[value.number];
-  const AxisOrder& order = demand ? demand->order : natural_order(value);
-  const auto make_view = demand ? padded_view : dense_view;
-  return new_buffer(value, make_view(storage(value), graph_.shape(value), order), order);
+  const Demand layout = demand.value_or(Demand{.order = natural_order(value), .is_dense = true});
+  return new_buffer(value, demanded_view(storage(value), graph_.shape(value), layout), layout.order);
 }
 
 Placement Placer::allocate(Value value, const Demand& demand) {
-  ir::View view = padded_view(demand.dtype.value_or(storage(value)), graph_.shape(value), demand.order);
+  ir::View view = demanded_view(demand.dtype.value_or(storage(value)), graph_.shape(value), demand);
   view.is_constant = graph_.constant(value) != nullptr;
   if (view.is_constant) return {value, {Space::kConstant}, std::move(view)};
   return new_buffer(value, std::move(view), demand.order);

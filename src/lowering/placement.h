@@ -48,7 +48,8 @@ class Placer {
   const ir::Graph& graph_;
   const Fusion& fusion_;
   std::vector<AxisOrder> orders_;
-  std::vector<std::optional<Demand>> demands_;  // Of each value's first heavy user.
+  std::vector<std::optional<Demand>>
+      demands_;  // Of the routine that writes a value, or else of its first heavy user.
   std::vector<std::optional<Placement>> homes_;
   std::vector<bool> is_view_;
   std::vector<ir::Dim> arena_buffers_;

@@ -47,4 +47,11 @@ ir::Tensor compute(const ir::Pool& op, const Call& call);
 ir::Tensor compute(const ir::Conv& op, const Call& call);
 ir::Tensor compute(const ir::MatMul& op, const Call& call);
 
+// routines.cpp
+ir::Tensor compute(const ir::Cumulate& op, const Call& call);
+ir::Tensor compute(const ir::Sort& op, const Call& call);
+ir::Tensor compute(const ir::Scatter& op, const Call& call);
+ir::Tensor compute(const ir::Suppress& op, const Call& call);
+ir::Tensor compute(const ir::Recurrence& op, const Call& call);
+
 }  // namespace tenon::reference

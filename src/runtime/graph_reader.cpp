@@ -146,6 +146,9 @@ class GraphReader {
     if (!op) throw bad_input("the scalar op '{}' is unknown to this version of Tenon", name);
     member = *op;
   }
+  static void read_value(const stored::Attribute& attribute, double& member) {
+    member = as<stored::Real>(attribute).value();
+  }
   static void read_value(const stored::Attribute& attribute, std::string& member) {
     member = as<stored::Text>(attribute).value()->str();
   }

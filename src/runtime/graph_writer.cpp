@@ -111,7 +111,7 @@ class GraphWriter {
   Offset<stored::Integers> attribute_value(const ir::Extents& values) {
     return stored::CreateIntegersDirect(builder_, &values);
   }
-  void attribute_value(double) = delete;  // It would convert to a Dim.
+  Offset<stored::Real> attribute_value(double value) { return stored::CreateReal(builder_, value); }
   Offset<stored::Dim> attribute_value(const ir::Dim& dim) { return write(dim); }
   Offset<stored::Dims> attribute_value(const ir::Shape& dims) {
     return stored::CreateDims(builder_, write_shape(dims));

@@ -100,8 +100,21 @@ void expect_same(const BuildOptions& found, const BuildOptions& expected) {
   EXPECT_TRUE(members(found).structure == members(expected).structure);
 }
 
+void add_routines(ir::Graph& graph) {
+  const auto zeros = [&](const ir::Extents& shape, DType dtype = DType::kFp32) {
+    return graph.add_constant(ir::Tensor::from(dtype, shape, std::vector<float>(ir::product(shape))));
+  };
+  const ir::Value x = graph.add(ir::Cumulate{ir::ScalarOp::kMul}, {zeros({3, 4})});
+  const ir::Value order = graph.add(ir::Sort{3, true}, {zeros({5})});
+  graph.add(ir::Scatter{ir::ScatterKind::kMax}, {x, x, order, order});
+  graph.add(ir::Suppress{}, {x, zeros({3}, DType::kBool), zeros({}), zeros({}, DType::kInt64)});
+  graph.add(ir::Recurrence{ir::Cell::kGruLateReset, true, {ir::ActivationKind::kHardSigmoid, 0.2, -0.0}},
+            {zeros({5, 3, 1, 6}), zeros({1, 2, 6}), zeros({1, 3, 1, 2}), zeros({1, 3, 2}), order});
+}
+
 TEST(EngineFile, KeepsEveryOp) {
-  const ir::Graph graph = format_1_graph();
+  ir::Graph graph = format_1_graph();
+  add_routines(graph);
   std::set<size_t> kinds;
   for (const ir::Node& node : graph.nodes()) kinds.insert(node.op.index());
   ASSERT_EQ(kinds.size(), std::variant_size_v<ir::Op>) << "Add a node of each new op to this test's graph.";
