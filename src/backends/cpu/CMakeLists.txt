@@ -1,3 +1,5 @@
 find_package(hwy REQUIRED)
 
 tenon_layer(cpu USES backends LINKS hwy::hwy)
+# The loops over a cell's units are left to the compiler to vectorise.
+set_property(SOURCE recurrence.cpp PROPERTY COMPILE_OPTIONS -O3)

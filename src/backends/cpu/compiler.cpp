@@ -2,6 +2,8 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/loop_nest.h"
 #include "backends/cpu/product.h"
+#include "backends/cpu/recurrence.h"
+#include "backends/cpu/row_routines.h"
 #include "base/archive.h"
 
 namespace tenon::backends::cpu {
@@ -13,6 +15,12 @@ bool computes_in_fp32(const ir::Task& task) {
   return task.precision.accumulation == DType::kFp32 && ir::compute_type(type) == DType::kFp32;
 }
 
+double plain_seconds(const ir::Task& task, const ir::Bindings& typical) {
+  if (task.routine_as<ir::Recurrence>() != nullptr) return recurrence_seconds(task, Method::kPlain, typical);
+  return task.routine ? row_routine_seconds(task, typical)
+                      : loop_nest_seconds(ir::as_loop_nest(task), typical);
+}
+
 class CpuCompiler final : public Compiler {
  public:
   std::vector<Tactic> tactics(const ir::Task& task, const ir::Bindings& typical) const override {
@@ -21,10 +29,17 @@ class CpuCompiler final : public Compiler {
       const auto compile = [recipe = Recipe{task, method}] {
         return Kernel{{}, to_archive(recipe).structure};
       };
-      tactics.push_back({name, method == Method::kLoopNest ? Tier::kPlain : Tier::kPortable, seconds,
-                         std::nullopt, compile});
+      tactics.push_back(
+          {name, method == Method::kPlain ? Tier::kPlain : Tier::kPortable, seconds, std::nullopt, compile});
     };
-    offer("plain", Method::kLoopNest, loop_nest_seconds(ir::as_loop_nest(task), typical));
+    offer("plain", Method::kPlain, plain_seconds(task, typical));
+    if (task.routine_as<ir::Recurrence>() != nullptr && task.output().dtype == DType::kFp32) {
+      const Method method = task.operands[1].is_constant ? Method::kPackedRecurrence : Method::kRecurrence;
+      offer("portable recurrence", method, recurrence_seconds(task, method, typical));
+      if (method == Method::kPackedRecurrence) {
+        tactics.back().packing = {"fp32 gate panels", std::bind_front(pack_recurrent_weights, task)};
+      }
+    }
     if (!task.anchor || !computes_in_fp32(task)) return tactics;
 
     if (is_channelwise(task)) {
@@ -50,8 +65,12 @@ std::unique_ptr<Routine> prepare(const Recipe& recipe, const ir::Bindings& bindi
     case Method::kProduct: return prepare_product(task, false, bindings);
     case Method::kPackedProduct: return prepare_product(task, true, bindings);
     case Method::kChannelwise: return prepare_channelwise(task, bindings);
-    case Method::kLoopNest: break;
+    case Method::kRecurrence:
+    case Method::kPackedRecurrence:
+    case Method::kPlain: break;
   }
+  if (task.routine_as<ir::Recurrence>() != nullptr) return prepare_recurrence(task, recipe.method, bindings);
+  if (task.routine) return prepare_row_routine(task, bindings);
   return std::make_unique<LoopNest>(ir::as_loop_nest(task), task.operands, bindings);
 }
 

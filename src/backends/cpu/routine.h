@@ -18,16 +18,18 @@ class Routine {
 };
 
 enum class Method : uint8_t {
-  kLoopNest,       // Any task.
+  kPlain,          // Any task.
   kProduct,        // Conv and MatMul. Packs the weights on each run.
   kPackedProduct,  // The same, with weights that were packed by the build.
   kChannelwise,    // Depthwise Conv, and Pool.
+  kRecurrence,     // Packs the weights on each run.
+  kPackedRecurrence,
 };
 
 // What Kernel::launch holds.
 struct Recipe {
   ir::Task task;
-  Method method = Method::kLoopNest;
+  Method method = Method::kPlain;
   TENON_FIELDS(task, method)
 };
 

@@ -34,6 +34,7 @@ inline double seconds_for(double cycles) {
 }
 
 std::vector<Recipe> region_recipes(const Request& request);
+std::vector<Recipe> routine_recipes(const Request& request);
 std::vector<Recipe> stem_recipes(const Request& request);
 std::vector<Recipe> portable_recipes(const Request& request);
 std::vector<Recipe> hopper_recipes(const Request& request);
