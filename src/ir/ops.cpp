@@ -337,7 +337,7 @@ class TypeRules {
   }
 
   void expect_computable_numbers() const {
-    require(x().dtype != DType::kBool && x().dtype == compute_type(x().dtype), "fp32, fp64 or integers");
+    require(has_arithmetic(x().dtype) && x().dtype == compute_type(x().dtype), "fp32, fp64 or integers");
   }
 
   static bool all_have_size(int size, const auto&... lists) { return ((std::ssize(lists) == size) && ...); }

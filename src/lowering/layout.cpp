@@ -90,7 +90,8 @@ std::optional<Demand> demand_on(const ir::Graph& graph, const ir::Node& heavy, i
 Demand routine_demand(const ir::Graph& graph, const ir::Node& routine, ir::Value value) {
   const ir::TensorType& type = graph.type(value);
   const bool is_like_result = type.dtype == graph.type(routine.output()).dtype;
-  return {row_major(type.rank()), is_like_result ? routine.precision.storage : type.dtype, true};
+  return {row_major(type.rank()), ir::carrier_type(is_like_result ? routine.precision.storage : type.dtype),
+          true};
 }
 
 std::vector<AxisOrder> natural_orders(const ir::Graph& graph) {
