@@ -145,7 +145,14 @@ void BodyWriter::write(int position, const scalar::Accumulate& accumulate) {
   const DType type = region_.body[position].type;
   const char* each = laned_.varies_by_lane(position) ? "EACH_LANE " : "";
   define(position, literal_text(identity_of(accumulate.op, type), type));
+  const auto* term = region_.body[accumulate.argument].as<scalar::Apply>();
+  const bool sums_products = is_float(type) && accumulate.op == ir::ScalarOp::kAdd && term != nullptr &&
+                             term->op == ir::ScalarOp::kMul;
   for_each_in_row(accumulate.argument, [&] {
+    if (sums_products) {
+      return line("{0}{1} = fma({2}, {3}, {1});", each, value(position), value(term->arguments[0]),
+                  value(term->arguments[1]));
+    }
     line("{0}{1} = op_{2}({1}, {3});", each, value(position), accumulate.op, value(accumulate.argument));
   });
   if (team_ > 1) {

@@ -143,6 +143,8 @@ Bytes compile_to_cubin(const std::string& source, const Card& card) {
   const Program program = create_program(source);
   const std::string architecture = "--gpu-architecture=" + card.architecture();
   std::vector options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
+  // Fusing a product into a sum would change what is rounded, and so results that cancel or lie on a tie.
+  options.push_back("--fmad=false");
   // Threads take turns at a part of each compile, and fewer built-in declarations shorten it.
   if (version() >= std::pair(12, 4)) options.push_back("--minimal");
   // Tenon has a cache of its own.
