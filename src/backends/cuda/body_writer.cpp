@@ -100,11 +100,11 @@ void BodyWriter::write(int position, const scalar::Load& load) {
   const char* kind = kernel_.task().operands[load.operand].is_constant ? "kConstant" : "kComputed";
   if (const auto run = laned_.loaded_run(position, kernel_.task())) {
     const std::string offset = formula(run->offset);
-    line("const auto v{} = load_run<{}, kLanes, {}>({} + {}, {} ? live_lanes : 0);", position, kind,
+    line("const auto v{} = load_run<{}, kLanes, {}>(at({}, {}), {} ? live_lanes : 0);", position, kind,
          run->alignment, operand, offset, test(run->when));
   } else {
     const std::string when = test(load.when, laned_.varies_by_lane(position));
-    define(position, fmt::format("{} ? load<{}>({} + {}) : 0", when, kind, operand, formula(load.offset)));
+    define(position, fmt::format("{} ? load<{}>(at({}, {})) : 0", when, kind, operand, formula(load.offset)));
   }
 }
 
@@ -212,9 +212,9 @@ void BodyWriter::write_store(int position) {
   line("{} result[kLanes]; EACH_LANE result[lane] = {};", type_name(region_.body[position].type),
        value(position));
   if (const auto run = laned_.stored_run(task)) {
-    line("store_run<{}>({} + {}, result, live_lanes);", run->alignment, output, formula(run->offset));
+    line("store_run<{}>(at({}, {}), result, live_lanes);", run->alignment, output, formula(run->offset));
   } else {
-    line("EACH_LANE if (lane < live_lanes) store({} + {}, result[lane]);", output,
+    line("EACH_LANE if (lane < live_lanes) store(at({}, {}), result[lane]);", output,
          formula(region_.store_offset));
   }
 }

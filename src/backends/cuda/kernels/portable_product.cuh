@@ -90,7 +90,7 @@ class StageLoader {
   static INLINE int row_in_tile(int i) { return i * kRowsAtOnce + threadIdx.x / Layout::kUnits; }
 
   static INLINE void copy(uint32 to, Rows<T> from, Index row, int channel, int bytes) {
-    copy_async(to, from.first + (bytes > 0 ? row * from.pitch + channel : 0), bytes);
+    copy_async(to, at(from.first, bytes > 0 ? row * from.pitch + channel : 0), bytes);
   }
 
   INLINE int units_per_tap() const { return divide_up(product_.depth, kPerUnit); }
@@ -134,8 +134,8 @@ INLINE void multiply_exactly(float (&sums)[kBands][kSums], const char* stage, in
   using Layout = StageLayout<Tile>;
   const int lane = threadIdx.x % 32;
   _Pragma("unroll 2") for (int unit = 0; unit < Layout::kUnits; ++unit) {
-    const auto unit_of = [&](int at) {
-      return *reinterpret_cast<const float4*>(stage + Layout::offset(at, unit));
+    const auto unit_of = [&](int stage_row) {
+      return *reinterpret_cast<const float4*>(stage + Layout::offset(stage_row, unit));
     };
     UNROLL for (int band = 0; band < kBands; ++band) {
       UNROLL for (int i = 0; i < kSums; ++i) {

@@ -10,6 +10,13 @@
 template <class Unsigned>
 using SignedOf = Either<sizeof(Unsigned) == 8, int64, int32>;
 
+// NVRTC moves a constant term out of an offset before it widens the rest, even where that rest has wrapped
+// below zero, as in 39 - i. Widened with its sign, the rest is still right.
+template <class T>
+INLINE T* at(T* first, Index offset) {
+  return first + SignedOf<Index>(offset);
+}
+
 template <class Unsigned>
 INLINE Unsigned signed_min(Unsigned a, Unsigned b) {
   return SignedOf<Unsigned>(a) < SignedOf<Unsigned>(b) ? a : b;

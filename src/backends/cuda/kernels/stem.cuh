@@ -40,7 +40,7 @@ class Stem {
       float channels[4];
       UNROLL for (int c = 0; c < 4; ++c) {
         channels[c] = is_inside && c < product_.depth
-                          ? load<kComputed>(images.first + (offset + c * images.channel_stride))
+                          ? load<kComputed>(at(images.first, offset + c * images.channel_stride))
                           : 0;
       }
       if (pixel < kPixels) patch()[pixel] = rounded({to_run<Operand>(channels)});
@@ -56,10 +56,10 @@ class Stem {
       // A spare tap has no weight, but zero times infinity would still be NaN.
       const bool is_real = tap < product_.taps();
       const int dx = product_.x.peel_tap(tap);
-      const Pixel* at = origin + product_.y.peel_tap(tap) * Tile::kPatchWidth + dx;
+      const Pixel* first = origin + product_.y.peel_tap(tap) * Tile::kPatchWidth + dx;
       Pixel left[Tile::kLinesPerWarp][2];
       UNROLL for (int i = 0; i < 2 * Tile::kLinesPerWarp; ++i) {
-        left[i / 2][i % 2] = is_real ? at[i / 2 * line_pitch() + i % 2 * 8 * product_.x.stride] : Pixel{};
+        left[i / 2][i % 2] = is_real ? first[i / 2 * line_pitch() + i % 2 * 8 * product_.x.stride] : Pixel{};
       }
       UNROLL for (int eight = 0; eight < Tile::kColumns / 8; ++eight) {
         const Pixel right = rounded(weights()[(eight * Tile::kSteps + step) * 32 + lane]);
