@@ -71,6 +71,7 @@ bool add_case(const std::string& name, const std::function<void(Case&)>& write) 
   add_test("CpuTactics", cpu, check_tactics);
   add_test("CudaEngine", cuda, check_engines);
   add_test("CudaTactics", cuda, check_tactics);
+  add_test("HostedCuda", cuda_on_host, check_tactics);
   return true;
 }
 

@@ -5,6 +5,8 @@
 //   CpuEngine.Name    builds it in each tier and precision, and compares the engine with the interpreter
 //   CpuTactics.Name   lowers it, and compares each task's tactics with the plain one, between guard bytes
 //
+// HostedCuda.Name compares the GPU's region kernels, compiled for the host, with the CPU's.
+//
 // TENON_SUITE_SEED gives other random shapes and values. A task's tactics are sampled, since on the GPU each
 // costs a compile; TENON_SUITE_TACTICS=1000 tries them all.
 
@@ -30,6 +32,8 @@ struct Backend {
   std::vector<Tier> tiers;
   std::vector<Precision> precisions;
 };
+
+const Backend& cuda_on_host();
 
 void check_engines(Case& net, const Backend& backend);
 void check_tactics(Case& net, const Backend& backend);
