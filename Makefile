@@ -1,9 +1,14 @@
 # Each target installs what it needs, through scripts/setup.sh. docs/building.md describes them.
 
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
 export VENV ?= build/venv
 BUILD := build/release
 NODE_TESTS := build/onnx-1.21/onnx/backend/test/data/node
 RUN_PYTHON := PYTHONPATH=$(BUILD)/python $(VENV)/bin/python
+# Leaves one line with the reason, for any number of tests that GoogleTest skips in a row.
+FOLD_SKIPS := sed -u '/: Skipped$$/d; /^[0-9]*: $$/d' | uniq
 
 .PHONY: all product configure demo test operator-table bench package lint format clean
 .NOTPARALLEL:
@@ -25,7 +30,7 @@ demo: product
 
 test: all $(NODE_TESTS)
 	@scripts/setup.sh test
-	GTEST_BRIEF=1 ctest --test-dir $(BUILD) --verbose --no-tests=error
+	GTEST_BRIEF=1 ctest --test-dir $(BUILD) --verbose --no-tests=error | $(FOLD_SKIPS)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
 
 operator-table: product $(NODE_TESTS)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ ROOT = Path(__file__).parents[2]
 
 def pytest_addoption(parser):
     parser.addoption("--effort", type=int, default=2, help="for the builds of whole models")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each reason to skip, where -rs would give one for each test function."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count:5} {reason}")
 
 
 @pytest.fixture(scope="session", autouse=True)
