@@ -28,6 +28,10 @@ Replacement gather_to_slice(Rewriter& rewriter, const Match& node);
 // movement_chains.cpp: reshapes, transposes and slices that add up to one Slice, as a channel shuffle does.
 Replacement chain_to_slice(Rewriter& rewriter, const Match& node);
 
+// scattering.cpp: a Scatter that replaces constant rows becomes a Concat of slices, or a Gather, and so
+// fuses.
+Replacement scatter_to_movement(Rewriter& rewriter, const Match& node);
+
 // padding.cpp: a Pad with zeros joins the window of a Conv or an average.
 Replacement fold_padding(Rewriter& rewriter, const Match& node);
 

@@ -20,6 +20,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"absorb_broadcast", absorb_broadcast},
     {"gather_to_slice", gather_to_slice},
     {"chain_to_slice", chain_to_slice},
+    {"scatter_to_movement", scatter_to_movement},
     {"fold_padding", fold_padding},
     {"fold_channel_arithmetic", fold_channel_arithmetic},
 });
