@@ -74,6 +74,36 @@ TEST_F(CudaCompile, HopperProductOfTwoDynamicInputs) {
   compile(net, Precision::kFp16, kHopper, "hopper");
 }
 
+TEST_F(CudaCompile, RowRoutines) {
+  const auto compile_op = [](const ir::Op& op, const std::vector<ir::TensorType>& operands,
+                             std::initializer_list<const char*> families) {
+    Net net;
+    std::vector<ir::Value> inputs;
+    for (const ir::TensorType& operand : operands) inputs.push_back(net.input(operand.shape, operand.dtype));
+    net.output(net.node(op, inputs));
+    for (const char* family : families) compile(net, Precision::kFp32, kHopper, family);
+  };
+  const ir::TensorType matrix{DType::kFp32, {3, 900}};
+  const ir::TensorType list{DType::kInt64, {3}};
+  compile_op(ir::Cumulate{}, {matrix}, {"cumulate team 256"});
+  compile_op(ir::Sort{900, true}, {matrix}, {"ranks", "network"});
+  compile_op(ir::Scatter{}, {matrix, matrix, list, list}, {"scatter"});
+  compile_op(ir::Scatter{ir::ScatterKind::kMax}, {matrix, matrix, list, list}, {"scatter"});
+  compile_op(ir::Suppress{}, {{DType::kFp32, {9, 4}}, {DType::kBool, {9}}, {DType::kFp32}, {DType::kInt64}},
+             {"suppress"});
+}
+
+TEST_F(CudaCompile, EachRecurrentCell) {
+  for (const ir::Cell cell : {ir::Cell::kSimple, ir::Cell::kGru, ir::Cell::kGruLateReset, ir::Cell::kLstm}) {
+    const ir::Recurrence op{cell};
+    Net net;
+    net.output(net.node(
+        op, {net.input({5, 2, 1, 8 * op.gates()}), net.weights({1, 8, 8 * op.gates()}),
+             net.input({op.states(), 2, 1, 8}), net.weights({1, 3, 8}), net.input({2}, DType::kInt64)}));
+    compile(net, Precision::kFp32, kHopper, "recurrence");
+  }
+}
+
 TEST_F(CudaCompile, AnErrorCarriesTheCompilersMessage) {
   EXPECT_THAT([] { backends::cuda::compile_to_cubin("int broken = undeclared;", kHopper); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("undeclared")));
