@@ -20,7 +20,7 @@ struct OtherAttribute {
 };
 
 using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
-                               ir::Tensor, OtherAttribute>;
+                               std::vector<std::string>, ir::Tensor, OtherAttribute>;
 
 struct ModelNode {
   std::string name;                          // Made up, if the file gives none.

@@ -43,6 +43,8 @@ Attribute read_attribute(AttributeProto& attribute, TensorReader& tensors) {
     case AttributeProto::INTS: return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
     case AttributeProto::TENSOR: return tensors.take(*attribute.mutable_t());
     default: return OtherAttribute{AttributeProto::AttributeType_Name(attribute.type())};
   }

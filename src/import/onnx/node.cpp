@@ -11,7 +11,7 @@ namespace {
 // As ONNX names it.
 std::string_view kind_of(const Attribute& attribute) {
   if (const auto* other = std::get_if<OtherAttribute>(&attribute)) return other->kind;
-  return std::array{"INT", "FLOAT", "STRING", "INTS", "FLOATS", "TENSOR"}.at(attribute.index());
+  return std::array{"INT", "FLOAT", "STRING", "INTS", "FLOATS", "STRINGS", "TENSOR"}.at(attribute.index());
 }
 
 }  // namespace
@@ -101,6 +101,7 @@ template std::optional<float> Node::find(std::string_view);
 template std::optional<std::string> Node::find(std::string_view);
 template std::optional<std::vector<int64_t>> Node::find(std::string_view);
 template std::optional<std::vector<float>> Node::find(std::string_view);
+template std::optional<std::vector<std::string>> Node::find(std::string_view);
 template std::optional<ir::Tensor> Node::find(std::string_view);
 
 int64_t Node::positive(std::string_view name, std::optional<int64_t> fallback) {
