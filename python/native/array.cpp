@@ -10,12 +10,24 @@ namespace {
 
 using ForeignArray = nb::ndarray<nb::ro>;
 
-nb::dlpack::dtype dlpack_type(DType type) {
+nb::dlpack::dtype_code dlpack_code(DType type) {
   using Code = nb::dlpack::dtype_code;
-  Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
-  if (is_float(type)) code = type == DType::kBf16 ? Code::Bfloat : Code::Float;
-  if (type == DType::kBool) code = Code::Bool;
-  return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(8 * size_of(type)), .lanes = 1};
+  switch (type) {
+    case DType::kBf16: return Code::Bfloat;
+    case DType::kBool: return Code::Bool;
+    case DType::kFp8E4M3Fn: return Code::Float8_E4M3FN;
+    case DType::kFp8E4M3Fnuz: return Code::Float8_E4M3FNUZ;
+    case DType::kFp8E5M2: return Code::Float8_E5M2;
+    case DType::kFp8E5M2Fnuz: return Code::Float8_E5M2FNUZ;
+    case DType::kFp8E8M0: return Code::Float8_E8M0FNU;
+    default: return is_float(type) ? Code::Float : is_signed_integer(type) ? Code::Int : Code::UInt;
+  }
+}
+
+nb::dlpack::dtype dlpack_type(DType type) {
+  return {.code = static_cast<uint8_t>(dlpack_code(type)),
+          .bits = static_cast<uint8_t>(bits_of(type)),
+          .lanes = 1};
 }
 
 Memory memory_of(bool on_gpu) { return on_gpu ? Memory::kCuda : Memory::kHost; }

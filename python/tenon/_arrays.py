@@ -9,17 +9,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
+import ml_dtypes  # noqa: F401  (teaches NumPy "bfloat16" and the names of the smaller types)
 import numpy as np
 
 from tenon import _native
 from tenon.errors import BadInputError
 
 # Tenon's names for element types, and the names that all four libraries use.
-_LIBRARY_TYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"} | {
-    name: name for name in ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-}
+_LIBRARY_TYPES = {
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "fp64": "float64",
+    "fp8e4m3fn": "float8_e4m3fn",
+    "fp8e4m3fnuz": "float8_e4m3fnuz",
+    "fp8e5m2": "float8_e5m2",
+    "fp8e5m2fnuz": "float8_e5m2fnuz",
+    "fp8e8m0": "float8_e8m0fnu",
+    "fp4e2m1": "float4_e2m1fn",
+    "bool": "bool",
+} | {f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)}
 _TENON_TYPES = {theirs: ours for ours, theirs in _LIBRARY_TYPES.items()}
+# The other libraries pack these, or lack them.
+_NUMPY_ONLY_TYPES = {"fp4e2m1", "int4", "uint4", "int2", "uint2"}
 
 
 def _type_name(array: Any) -> str:
@@ -199,7 +211,9 @@ def _checked_place(name: str, array: Any, engine_device: str) -> Place:
     return place
 
 
-def gather(inputs: Mapping[str, Any], engine_device: str) -> tuple[Place, dict[str, Any]]:
+def gather(
+    inputs: Mapping[str, Any], engine_device: str, output_types: Sequence[str]
+) -> tuple[Place, dict[str, Any]]:
     """Brings the inputs to one place: that of the first on a GPU, or else of the first not from NumPy."""
     places = {name: _checked_place(name, array, engine_device) for name, array in inputs.items()}
     target = min(
@@ -207,6 +221,9 @@ def gather(inputs: Mapping[str, Any], engine_device: str) -> tuple[Place, dict[s
         key=lambda place: (place.gpu is None, isinstance(place, _NumPy)),
         default=_NumPy(np, None),
     )
+    if not isinstance(target, _NumPy):
+        for type in _NUMPY_ONLY_TYPES.intersection([*map(_tenon_type, inputs.values()), *output_types]):
+            raise BadInputError(f"expected NumPy arrays for an engine that takes or gives {type}, found {target}")
     gathered = dict(inputs)
     for name, place in places.items():
         if place == target:

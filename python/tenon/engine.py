@@ -51,7 +51,7 @@ class Engine:
         """
         if not isinstance(inputs, Mapping):
             raise BadInputError(f"expected a dict of arrays by input name, found {type(inputs).__name__}")
-        place, arrays = _arrays.gather(inputs, self._device)
+        place, arrays = _arrays.gather(inputs, self._device, self._output_types)
         outputs = place.run(self._context(), arrays, self._output_types)
         return dict(zip(self._output_names, outputs, strict=True))
 

@@ -8,6 +8,8 @@
 #include "builder/ground_truth.h"
 #include "builder/samples.h"
 #include "builder/step_check.h"
+#include "ir/flow.h"
+#include "reference/interpreter.h"
 
 namespace tenon::builder {
 namespace {
@@ -17,7 +19,26 @@ constexpr double kOutputFloor = 0.01;
 // One element may be off by this many tolerances, relative to the largest.
 constexpr double kWorstElementTolerances = 10;
 
+// Whether rounding can move a result by a whole step of quantisation. Each Quantize is
+// still checked exactly, on the values that it was given.
+bool is_quantized(const ir::Graph& model) {
+  return std::ranges::any_of(model.nodes(), [&](const ir::Node& node) {
+    return (node.as<ir::Quantize>() != nullptr && model.constant(node.inputs[0]) == nullptr) ||
+           std::ranges::any_of(ir::subgraphs_of(node.op),
+                               [](const ir::Graph* body) { return is_quantized(*body); });
+  });
+}
+
+// What a Quantize can give, as the numbers that it stands for. Other tensors stay as they are.
+ir::Tensor as_numbers(const ir::Tensor& tensor, ThreadPool& pool) {
+  const DType dtype = tensor.dtype();
+  if (!is_compact(dtype) && (!is_integer(dtype) || size_of(dtype) > 2)) return tensor;
+  const ir::Tensor one = ir::Tensor::from<float>(DType::kFp32, ir::Extents(tensor.shape().size(), 1), {1});
+  return reference::evaluate(ir::Dequantize{}, std::array{tensor, one}, {}, pool).front();
+}
+
 double default_tolerance(const ir::Graph& model, const Site& site) {
+  if (is_quantized(model)) return 0.35;
   const Precision precision = site.options.precision;
   if (precision == Precision::kFp16 || (precision == Precision::kTf32 && !site.is_on_host())) return 5e-2;
   double tolerance = 1e-4;
@@ -114,8 +135,12 @@ Verification verify(const Compiled& compiled, const Configured& model, const ir:
   report.tolerance = site.options.tolerance.value_or(default_tolerance(model.graph, site));
   for (size_t input = 0; input < inputs.size(); ++input)
     report.shapes[plan.inputs[input].name] = inputs[input].shape();
+  const auto comparable = [&, allows_steps = is_quantized(model.graph)](const ir::Tensor& tensor) {
+    return allows_steps ? as_numbers(tensor, site.pool) : tensor;
+  };
   for (size_t output = 0; output < outputs.size(); ++output) {
-    const backends::Difference found = backends::difference(truth.outputs[output], outputs[output]);
+    const backends::Difference found =
+        backends::difference(comparable(truth.outputs[output]), comparable(outputs[output]));
     const OutputError error{plan.outputs[output].name, found.relative_l2(kOutputFloor),
                             found.worst_element(kOutputFloor)};
     report.outputs.push_back(error);

@@ -42,6 +42,18 @@ void require_picked_shapes(const Shapes& picked, const Inputs& inputs) {
   }
 }
 
+// A .npy file cannot say which compact type its bytes have.
+void adopt_compact_types(Inputs& inputs, const Description& model) {
+  for (const auto& port : model.inputs) {
+    const auto input = inputs.find(port.name);
+    if (input == inputs.end() || !is_compact(input->second.type)) continue;
+    if (!is_compact(port.type))
+      throw usage_error("input '{}': expected the type {}, found bytes of no type", port.name,
+                        name_of(port.type));
+    input->second.type = port.type;
+  }
+}
+
 }  // namespace
 
 void build_command(const ModelRequest& request, fs::path output, const Report& report) {
@@ -69,6 +81,7 @@ void run_command(ModelRequest request, const std::map<std::string, fs::path>& in
   const Model model = open_model(request);
   const std::vector<Array> arrays = naming(request.path.string(), [&] {
     require_picked_shapes(model.shapes, inputs);
+    adopt_compact_types(inputs, model.description);
     return Context(model.engine).run(inputs);
   });
 

@@ -17,9 +17,9 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-// NumPy's names without the byte order, in the order of DType.
-constexpr std::array<std::string_view, 13> kTypeCodes{"f4", "f2", "V2", "f8", "i1", "i2", "i4",
-                                                      "i8", "u1", "u2", "u4", "u8", "b1"};
+// NumPy's names without the byte order, in the order of DType. The last stands for all compact types.
+constexpr std::array<std::string_view, 14> kTypeCodes{"f4", "f2", "V2", "f8", "i1", "i2", "i4",
+                                                      "i8", "u1", "u2", "u4", "u8", "b1", "V1"};
 
 struct Header {
   DType type = DType::kFp32;
@@ -57,7 +57,8 @@ Header parse_dictionary(std::string dictionary) {
 
   const std::string_view description = value_of(dictionary, "descr");
   if (description.starts_with('[')) throw usage_error("expected an array of numbers, found one of records");
-  const std::string_view code = enclosed(description, "'\"");
+  std::string_view code = enclosed(description, "'\"");
+  if (code == "<f1") code = "V1";  // That is how ml_dtypes saves fp8e5m2, though NumPy cannot load it.
   const auto* known =
       std::ranges::find(kTypeCodes, code.substr(std::min(code.find_first_not_of("<>|="), code.size())));
   if (known == kTypeCodes.end()) {
@@ -141,9 +142,10 @@ Array read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
-  std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
-                                       kTypeCodes[static_cast<int>(array.type)], fmt::join(array.shape, ", "),
-                                       array.shape.size() == 1 ? "," : "");
+  std::string dictionary =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
+                  is_compact(array.type) ? kTypeCodes.back() : kTypeCodes[static_cast<int>(array.type)],
+                  fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   constexpr size_t kPrefixBytes = kMagic.size() + 4;
   constexpr size_t kDataAlignment = 64;
   dictionary.append(kDataAlignment - 1 - (kPrefixBytes + dictionary.size()) % kDataAlignment, ' ');

@@ -1,6 +1,6 @@
 #pragma once
 
-// NumPy's .npy format. It has no bf16, which is stored as two opaque bytes ("V2"), as ml_dtypes does.
+// NumPy's .npy format. As in ml_dtypes, bf16 is stored as two opaque bytes ("V2"), and a compact type as one.
 
 #include <filesystem>
 
@@ -8,7 +8,8 @@
 
 namespace tenon::cli {
 
-// The result is row-major and in this machine's byte order, whatever the file's.
+// The result is row-major and in this machine's byte order, whatever the file's. A compact type in it
+// stands for any.
 Array read_npy(const std::filesystem::path& path);
 
 void write_npy(const std::filesystem::path& path, const Array& array);

@@ -49,6 +49,29 @@ TEST_F(CudaCompile, RowsSharedByAWholeBlock) {
   compile(net, Precision::kFp32, kHopper, "team 512");
 }
 
+TEST_F(CudaCompile, EachScalarOp) {
+  for (const DType type : {DType::kFp32, DType::kFp64, DType::kInt8, DType::kUint64, DType::kBool}) {
+    Net net;
+    const ir::Value other = net.input({1}, type);
+    ir::Value x = net.input({1}, type);
+    for (int number = 0; number < static_cast<int>(ir::ScalarOp::kEqual); ++number) {
+      const auto op = static_cast<ir::ScalarOp>(number);
+      if (accepts(op, type)) x = arity(op) == 1 ? net.apply(op, {x}) : net.apply(op, {x, other});
+    }
+    net.output(x);
+    compile(net, Precision::kFp32, kAmpere, "");
+  }
+}
+
+TEST_F(CudaCompile, ConversionsOfCompactTypes) {
+  Net net;
+  const ir::Value scale = net.input({1}, DType::kFp16);
+  const ir::Value codes = net.node(ir::Quantize{DType::kFp8E5M2}, {net.input({64}, DType::kFp16), scale});
+  const ir::Value halves = net.node(ir::Bitcast{DType::kFp16}, {net.input({64}, DType::kInt16)});
+  net.output(net.add(net.node(ir::Dequantize{}, {codes, scale}), halves));
+  compile(net, Precision::kFp32, kAmpere, "");
+}
+
 TEST_F(CudaCompile, PortableProductInEachPrecision) {
   const Net conv = residual_conv({1, 20, 14, 14}, 70, same(3));
   for (const Precision precision : {Precision::kFp32, Precision::kTf32, Precision::kFp16}) {

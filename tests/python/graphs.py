@@ -49,7 +49,9 @@ class Graph:
         ]
         ports = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "graph", inputs, ports, self.initializers)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=8)
+        versions = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
     def save(self, path, *outputs):
         onnx.save(self.model(*outputs), path)

@@ -3,6 +3,8 @@
 import numpy as np
 import onnxruntime
 
+QUANTIZED_LIMIT = 0.35  # Rounding flips steps, and later layers magnify them.
+
 
 def limit(precision, stored_in_fp16=False):
     if precision != "fp32":

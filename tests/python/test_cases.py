@@ -20,10 +20,12 @@ CASES = [
     "layernorm_decomposed_overflow",
     "output_also_intermediate",
     "pool_ceil_mode",
+    "qdq_asymmetric_conv",
     "reflect_pad_shape_chain",
     "resize_coordinate_modes",
     "slice_reverse_and_open_ends",
     "uint8_and_bool_io",
+    "unet_groupnorm_cross_attention",
 ]
 
 

@@ -44,7 +44,7 @@ class TrainedModel:
         (entry,) = [entry for entry in entries if entry["file"] == f"onnx/{name}.onnx"]
         self.path = self._folder / entry["file"]
         (self.input,) = entry["inputs"]
-        self._recipe = entry["preprocessing"]
+        self._recipe = entry.get("preprocessing")
 
     def _pixels(self, name, height, width):
         order = self._recipe["channel_order"]
@@ -73,6 +73,13 @@ def test_trained_model_matches(name, target, shared, tmp_path, caplog):
     assert "rebuilding" not in caplog.text
     check(engine, model.path, model.photos(model.input["shape"]), "photo")
     check(engine, model.path, model.noise(model.input["shape"]), "noise")
+
+
+def test_quantized_model_matches(target, shared, tmp_path):
+    model = TrainedModel(shared, "retinaface_qdq_int8")
+    engine = reloaded(model.path, tmp_path, target)
+    inputs = model.noise(model.input["shape"])
+    print(f"error {peer.assert_matches(engine.run(inputs), model.path, inputs, peer.QUANTIZED_LIMIT):.1e}")
 
 
 def test_one_yunet_engine_matches_at_three_sizes(target, shared, tmp_path, caplog):

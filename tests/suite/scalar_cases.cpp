@@ -84,6 +84,14 @@ SUITE_CASE(FunctionsOverTheirRange) {
   }
 }
 
+SUITE_CASE(LogSoftmaxCloseToZero) {
+  const Value x =
+      net.input_of(Tensor::from<float>(DType::kFp32, {3, 3}, {0, -20, -21, 5, 5, -30, -1, 17, -2}));
+  // The logarithm of its negation shows its relative error.
+  const Value y = net.node(ir::Softmax{1, true}, {x});
+  net.output(net.apply(ScalarOp::kLog, {net.apply(ScalarOp::kNeg, {y})}));
+}
+
 SUITE_CASE(AwkwardLiterals) {
   net.match = Match::kExact;
   const Value chosen = net.input({9}, DType::kBool);

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/error.h"
 #include "import/onnx/operators.h"
 
 namespace tenon::onnx {
@@ -15,7 +14,7 @@ Expr elu(const Expr& x, double alpha) { return where(x < 0, (exp(x) - 1) * alpha
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) { return clip(x * alpha + beta, 0, 1); }
 
 // This form cannot overflow.
-Expr softplus(const Expr& x) { return maximum(x, 0) + log(1 + exp(-abs(x))); }
+Expr softplus(const Expr& x) { return maximum(x, 0) + elementwise(ir::ScalarOp::kLog1p, {exp(-abs(x))}); }
 
 Expr prelu(Node& node) {
   const Expr x = node.input(0);
@@ -60,26 +59,12 @@ Expr softmax(Node& node, bool logarithm) {
   return x.reshape(rows).apply(ir::Softmax{axis, logarithm}).reshape(x.shape());
 }
 
-std::vector<Expr> dropout(Node& node) {
-  const Expr x = node.input(0);
-  node.ignore({"ratio", "seed"});
-  const auto is_set = [&](size_t position) {
-    return node.constant(position).reshaped({}).to_vector<double>()[0] != 0;
-  };
-  const bool has_ratio = node.optional_input(1).has_value();
-  const bool trains = node.opset() < 7 ? !node.flag("is_test") : node.optional_input(2) && is_set(2);
-  if (trains && (!has_ratio || is_set(1))) throw bad_input("it is in training mode, which is not supported");
-  if (node.output_count() < 2) return {x};
-  return {x, x.scalar(1).cast(node.opset() < 10 ? x.dtype() : DType::kBool).broadcast(x.shape())};
-}
-
 }  // namespace
 
 std::vector<Operator> activations() {
   constexpr Arithmetic kWide = Arithmetic::kWide;
   return {
       {"Celu", celu, kWide},
-      {"Dropout", dropout},
       {"Elu", [](Node& node) { return elu(node.input(0), node.real("alpha", 1)); }, kWide},
       {"Gelu", gelu, kWide},
       {"HardSigmoid",

@@ -1,6 +1,4 @@
-// Elementwise arithmetic, logic and conversions.
-
-#include <limits>
+// Elementwise arithmetic and logic.
 
 #include "import/onnx/operators.h"
 
@@ -8,8 +6,6 @@ namespace tenon::onnx {
 namespace {
 
 using ir::ScalarOp;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <ScalarOp Op>
 Expr unary(Node& node) {
@@ -50,28 +46,19 @@ Expr power(Node& node) {
     if (known->to_vector<double>()[0] == 3) return base * base * base;
   }
   if (is_float(base.dtype())) return pow(base, exponent.cast(base.dtype()));
-  const Expr result = pow(base.cast(DType::kFp64), exponent.cast(DType::kFp64));
-  // A whole power that is one bit short must not be truncated.
-  return is_float(exponent.dtype()) ? result : elementwise(ScalarOp::kRound, {result});
+  const DType common = is_float(exponent.dtype()) ? DType::kFp64 : DType::kInt64;
+  return pow(base.cast(common), exponent.cast(common));
+}
+
+Expr bit_shift(Node& node) {
+  node.required<std::string>("direction");
+  const bool is_left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return elementwise(is_left ? ScalarOp::kShiftLeft : ScalarOp::kShiftRight, node.input(0), node.input(1));
 }
 
 Expr sign(Node& node) {
   const Expr x = node.input(0);
   return where(x > 0, 1, where(x < 0, -1, x));
-}
-
-Expr hyperbolic_cosine(const Expr& x) {
-  // Halving the exponent keeps the last finite results from overflowing on the way.
-  const Expr root = exp(abs(x) * 0.5);
-  return root * 0.5 * root + 0.5 / root / root;
-}
-
-Expr is_infinite(Node& node) {
-  const Expr x = node.input(0);
-  // Nothing equals NaN.
-  const double nothing = std::numeric_limits<double>::quiet_NaN();
-  return equal(x, node.flag("detect_positive", true) ? kInfinity : nothing) |
-         equal(x, node.flag("detect_negative", true) ? -kInfinity : nothing);
 }
 
 Expr clip_to_bounds(Node& node) {
@@ -86,24 +73,28 @@ Expr clip_to_bounds(Node& node) {
   return x;
 }
 
-Expr cast(Node& node, DType to) {
-  node.ignore({"saturate", "round_mode"});  // They apply to 8-bit floats only.
-  return node.input(0).cast(to);
-}
-
 }  // namespace
 
 std::vector<Operator> arithmetic() {
   return {
       {"Abs", unary<ScalarOp::kAbs>},
+      {"Acos", unary<ScalarOp::kAcos>},
+      {"Acosh", unary<ScalarOp::kAcosh>},
       {"Add", binary<ScalarOp::kAdd>},
       {"And", binary<ScalarOp::kAnd>},
-      {"Cast", [](Node& node) { return cast(node, to_dtype(node.required<int64_t>("to"))); }},
-      {"CastLike", [](Node& node) { return cast(node, node.input(1).dtype()); }},
+      {"Asin", unary<ScalarOp::kAsin>},
+      {"Asinh", unary<ScalarOp::kAsinh>},
+      {"Atan", unary<ScalarOp::kAtan>},
+      {"Atanh", unary<ScalarOp::kAtanh>},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", binary<ScalarOp::kAnd>},
+      {"BitwiseNot", [](Node& node) { return -node.input(0) - 1; }},
+      {"BitwiseOr", binary<ScalarOp::kOr>},
+      {"BitwiseXor", binary<ScalarOp::kXor>},
       {"Ceil", unary<ScalarOp::kCeil>},
       {"Clip", clip_to_bounds},
       {"Cos", unary<ScalarOp::kCos>},
-      {"Cosh", [](Node& node) { return hyperbolic_cosine(node.input(0)); }, Arithmetic::kWide},
+      {"Cosh", unary<ScalarOp::kCosh>},
       {"Div", binary<ScalarOp::kDiv>},
       {"Equal", binary<ScalarOp::kEqual>},
       {"Erf", unary<ScalarOp::kErf>},
@@ -111,8 +102,6 @@ std::vector<Operator> arithmetic() {
       {"Floor", unary<ScalarOp::kFloor>},
       {"Greater", [](Node& node) { return node.input(0) > node.input(1); }},
       {"GreaterOrEqual", [](Node& node) { return node.input(0) >= node.input(1); }},
-      {"IsInf", is_infinite},
-      {"IsNaN", [](Node& node) { return !equal(node.input(0), node.input(0)); }},
       {"Less", binary<ScalarOp::kLess>},
       {"LessOrEqual", binary<ScalarOp::kLessOrEqual>},
       {"Log", unary<ScalarOp::kLog>},
@@ -129,14 +118,13 @@ std::vector<Operator> arithmetic() {
       {"Round", unary<ScalarOp::kRound>},
       {"Sign", sign},
       {"Sin", unary<ScalarOp::kSin>},
-      {"Sinh", [](Node& node) { return tanh(node.input(0)) * hyperbolic_cosine(node.input(0)); },
-       Arithmetic::kWide},
+      {"Sinh", unary<ScalarOp::kSinh>},
       {"Sqrt", unary<ScalarOp::kSqrt>},
       {"Sub", binary<ScalarOp::kSub>},
       {"Sum", variadic<ScalarOp::kAdd>},
-      {"Tan", [](Node& node) { return sin(node.input(0)) / cos(node.input(0)); }, Arithmetic::kWide},
+      {"Tan", unary<ScalarOp::kTan>},
       {"Where", [](Node& node) { return where(node.input(0), node.input(1), node.input(2)); }},
-      {"Xor", [](Node& node) { return !equal(node.input(0), node.input(1)); }},
+      {"Xor", binary<ScalarOp::kXor>},
   };
 }
 

@@ -122,6 +122,9 @@ class Results {
   Exprs exprs_;
 };
 
+// The name of a body's first input.
+constexpr const char* kTripNumber = "trip";
+
 // By state and axis.
 using Changes = std::vector<std::vector<bool>>;
 
@@ -133,7 +136,7 @@ struct Body {
 Body write_body(Emitter& emitter, const Exprs& initial, const Changes& changes, const LoopBody& write) {
   Body body;
   body.nested = emitter.nest([&] {
-    const Expr number(emitter, emitter.graph().add_input("trip", {DType::kInt64}));
+    const Expr number(emitter, emitter.graph().add_input(kTripNumber, {DType::kInt64}));
     Exprs states;
     for (const Expr& first : initial) {
       Shape shape = first.shape();
@@ -178,6 +181,16 @@ Shape read_sizes(const Expr& x) {
 }
 
 Shape read_integers(const Expr& x) { return read(x, Sign::kAny); }
+
+Exprs trip_numbers(Emitter& emitter) {
+  Exprs numbers;
+  for (int depth = 1; depth <= emitter.depth(); ++depth) {
+    const std::vector<ir::Port>& inputs = emitter.graph(depth).inputs();
+    if (!inputs.empty() && inputs[0].name == kTripNumber)
+      numbers.emplace_back(emitter, emitter.reach(depth, inputs[0].value));
+  }
+  return numbers;
+}
 
 std::optional<Dim> known_condition(const Expr& condition) {
   const std::optional<ir::Sizes> known = condition.emitter().known_formulas(as_condition(condition).value());

@@ -32,6 +32,9 @@ using LoopBody = std::function<Trip(const Expr& number, const Exprs& states)>;
 Exprs loop(const Expr& limit, const Exprs& states, const LoopBody& body,
            const std::optional<Expr>& condition = std::nullopt);
 
+// The `number` of each loop whose body is being written, from the outermost in.
+Exprs trip_numbers(Emitter& emitter);
+
 // The formula of a condition that follows from constants and shapes: 1 or 0.
 std::optional<ir::Dim> known_condition(const Expr& condition);
 

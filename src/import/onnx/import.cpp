@@ -10,13 +10,13 @@
 #include "import/onnx/operators.h"
 
 namespace tenon::onnx {
-namespace {
 
 const Operator* find_operator(std::string_view name) {
   static const auto kByName = [] {
     std::unordered_map<std::string_view, Operator> table;
-    for (const auto family : {activations, arithmetic, generators, indexing, normalizations, products,
-                              reductions, resizing, shaping, windows}) {
+    for (const auto family :
+         {activations, arithmetic, conversions, generators, indexing, normalizations, ort_fusions, products,
+          quantization, randomness, reductions, resizing, shaping, windows}) {
       for (const Operator& entry : family()) table.emplace(entry.name, entry);
     }
     return table;
@@ -24,6 +24,8 @@ const Operator* find_operator(std::string_view name) {
   const auto entry = kByName.find(name);
   return entry == kByName.end() ? nullptr : &entry->second;
 }
+
+namespace {
 
 void check_support(const Model& model) {
   if (model.opset < 1 || model.opset > kNewestOpset) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "import/onnx/operators.h"
 
 namespace tenon::onnx {
 namespace {
@@ -120,6 +121,19 @@ std::string Node::choice(std::string_view name, std::initializer_list<std::strin
 
 void Node::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) read_attributes_.emplace(name);
+}
+
+std::vector<Expr> Node::run_as(std::string_view op, std::vector<std::optional<Expr>> inputs,
+                               const std::vector<std::pair<std::string, Attribute>>& attributes) {
+  ModelNode source = source_;
+  source.inputs.resize(std::max(inputs.size(), source.inputs.size()));
+  for (const auto& [name, value] : attributes) source.attributes.insert_or_assign(name, value);
+  Node node(source, kNewestOpset, std::move(inputs), emitter_);
+  std::vector<Expr> results =
+      std::visit([&](auto import) { return std::vector<Expr>{import(node)}; }, find_operator(op)->import);
+  for (const auto& [name, value] : attributes) node.read_attributes_.erase(name);
+  read_attributes_.merge(node.read_attributes_);
+  return results;
 }
 
 void Node::missing(std::string_view name) { throw bad_input("it needs '{}', but was not given that", name); }

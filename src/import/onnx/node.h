@@ -72,6 +72,11 @@ class Node {
     emitter_.require(ir::Guard::Relation::kAtMost, a, b, need);
   }
 
+  // The results of the operator `op`, in the newest opset, for other inputs. It sees this node's attributes,
+  // but for those given here.
+  std::vector<Expr> run_as(std::string_view op, std::vector<std::optional<Expr>> inputs,
+                           const std::vector<std::pair<std::string, Attribute>>& attributes = {});
+
   // Throws if an input or attribute has not been read.
   void check_all_read() const;
 

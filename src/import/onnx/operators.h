@@ -29,13 +29,20 @@ struct Operator {
   Arithmetic arithmetic = Arithmetic::kAsTyped;
 };
 
+// Null if there is none. Outside the default domain, the name starts with the domain and a dot.
+const Operator* find_operator(std::string_view name);
+
 // The families, each in the file of its name.
 std::vector<Operator> activations();
 std::vector<Operator> arithmetic();
+std::vector<Operator> conversions();
 std::vector<Operator> generators();
 std::vector<Operator> indexing();
 std::vector<Operator> normalizations();
+std::vector<Operator> ort_fusions();
 std::vector<Operator> products();
+std::vector<Operator> quantization();
+std::vector<Operator> randomness();
 std::vector<Operator> reductions();
 std::vector<Operator> resizing();
 std::vector<Operator> shaping();

@@ -37,6 +37,23 @@ Bytes typed_data(const TensorProto& tensor, DType dtype) {
   }
 }
 
+// ONNX fills each byte with elements of under 8 bits, from its lowest bits up.
+int64_t stored_size(DType dtype, const ir::Extents& shape) {
+  return ceil_div((ir::Dim(ir::product(shape)) * bits_of(dtype)).constant(), 8);
+}
+
+Bytes one_element_per_byte(const Bytes& packed, DType dtype, const ir::Extents& shape) {
+  if (ir::product(shape) < 0 || std::ssize(packed) != stored_size(dtype, shape))
+    throw bad_input("{} bytes do not make a tensor of {}", packed.size(),
+                    ir::TensorType{dtype, ir::to_shape(shape)});
+  const size_t bits = bits_of(dtype);
+  std::string bytes(ir::product(shape), 0);
+  for (size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = static_cast<char>((std::to_integer<int>(packed.data()[i * bits / 8]) >> (i * bits % 8)) %
+                                 (1 << bits));
+  return Bytes(std::move(bytes));
+}
+
 size_t to_count(const proto::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
   size_t count = 0;
@@ -77,6 +94,16 @@ DType to_dtype(int64_t code) {
     case TensorProto::UINT32: return DType::kUint32;
     case TensorProto::UINT64: return DType::kUint64;
     case TensorProto::BOOL: return DType::kBool;
+    case TensorProto::FLOAT8E4M3FN: return DType::kFp8E4M3Fn;
+    case TensorProto::FLOAT8E4M3FNUZ: return DType::kFp8E4M3Fnuz;
+    case TensorProto::FLOAT8E5M2: return DType::kFp8E5M2;
+    case TensorProto::FLOAT8E5M2FNUZ: return DType::kFp8E5M2Fnuz;
+    case TensorProto::FLOAT8E8M0: return DType::kFp8E8M0;
+    case TensorProto::FLOAT4E2M1: return DType::kFp4E2M1;
+    case TensorProto::INT4: return DType::kInt4;
+    case TensorProto::UINT4: return DType::kUint4;
+    case TensorProto::INT2: return DType::kInt2;
+    case TensorProto::UINT2: return DType::kUint2;
     default: break;
   }
   const bool has_name = code >= 0 && code <= TensorProto::DataType_MAX;
@@ -89,10 +116,11 @@ ir::Tensor TensorReader::take(TensorProto& tensor) {
   const ir::Extents shape(tensor.dims().begin(), tensor.dims().end());
   Bytes bytes;
   if (tensor.data_location() == TensorProto::EXTERNAL) {
-    bytes = external_data(tensor, (ir::Dim(ir::product(shape)) * size_of(dtype)).constant());
+    bytes = external_data(tensor, stored_size(dtype, shape));
   } else {
     bytes = tensor.has_raw_data() ? Bytes(std::move(*tensor.mutable_raw_data())) : typed_data(tensor, dtype);
   }
+  if (bits_of(dtype) < 8) bytes = one_element_per_byte(bytes, dtype, shape);
   // A bool is read as a byte, which makes any that is not zero a proper true.
   return ir::Tensor(dtype == DType::kBool ? DType::kUint8 : dtype, shape, bytes).cast(dtype);
 }
