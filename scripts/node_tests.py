@@ -31,6 +31,7 @@ TIME_LIMIT_SECONDS = 120
 # Tests whose expected values no other implementation can give, by a pattern for the name.
 KNOWN_DIFFERENCES = {
     r"test_bernoulli|test_training_dropout(?!_zero_ratio)": "expects NumPy's random numbers",
+    r"test_dft_inverse": "expects NumPy's rounding error of 2e-7 where the result is 0",
 }
 
 

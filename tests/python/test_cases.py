@@ -16,6 +16,7 @@ CASES = [
     "convtranspose_output_padding",
     "face_head_dynamic_hw",
     "gather_negative_indices",
+    "gridsample_opset20",
     "int64_beyond_int32",
     "layernorm_decomposed_overflow",
     "output_also_intermediate",

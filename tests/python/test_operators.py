@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import peer
-import tenon
+import tenon.backend
 from graphs import Graph
 
 OPEN_END = np.iinfo(np.int64).max
@@ -315,4 +315,141 @@ def test_activations_of_large_values_do_not_overflow(check):
         g.Celu(x),
         g.Gelu(x, approximate="tanh"),
         g.HardSwish(x),
+    )
+
+
+def test_gathers_of_elements_and_tuples(check):
+    g = Graph()
+    x = g.input("n", "h", "w")
+    small = g.Mod(g.input("n", 3, 2, dtype="int64"), 5, fmod=1)  # From -4 to 4.
+    check(
+        g,
+        g.GatherElements(x, small, axis=1),
+        g.GatherElements(x, g.Cast(small, to=6), axis=-1),
+        g.GatherND(x, small, batch_dims=1),
+        g.GatherND(g.Transpose(x, perm=[1, 2, 0]), small),
+        g.OneHot(small, 3, [0.5, 2.0], axis=1),
+        g.ReverseSequence(x, g.Mod(g.input("n", dtype="int64"), 6), batch_axis=0, time_axis=1),
+        g.ReverseSequence(g.Transpose(x, perm=[1, 0, 2]), g.Mod(g.input("n", dtype="int64"), 6)),
+    )
+
+
+@pytest.mark.parametrize(("op", "indices"), [("GatherElements", [[3, 0]]), ("GatherND", [[0, 3]])])
+def test_an_index_is_checked_against_its_own_axis(op, indices, device):
+    g = Graph()
+    y = getattr(g, op)(
+        g.input(2, 3), g.input(1, 2, dtype="int64"), **({} if op == "GatherND" else {"axis": 1})
+    )
+    prepared = tenon.backend.prepare(g.model(y), device.upper(), effort=0)
+    with pytest.raises(tenon.BadInputError, match="out of range"):
+        prepared.run([g.values(2, 3), np.array(indices)])
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align_corners", [0, 1])
+def test_grid_sampling(check, padding, align_corners):
+    g = Graph(20)
+    how = {"padding_mode": padding, "align_corners": align_corners}
+    x, grid = g.input("n", 3, "h", "w"), g.input("n", 4, "h", 2)
+    turned = g.AffineGrid(g.input("n", 3, 4), g.Concat(g.Shape(x), [2], axis=0), align_corners=align_corners)
+    volume = g.GridSample(g.input("n", 2, 3, "h", "w"), turned, **how)
+    check(g, volume, *(g.GridSample(x, grid, mode=mode, **how) for mode in ("nearest", "linear", "cubic")))
+
+
+def test_deformable_convolution(check):
+    g = Graph(22)
+    x = g.input("n", 4, "h", "w")
+    offsets, mask = g.input("n", 36, "h", "w"), g.input("n", 18, "h", "w")
+    window = {"pads": [1, 2, 1, 2], "dilations": [1, 2], "group": 2, "offset_group": 2}
+    check(g, g.DeformConv(x, g.values(6, 2, 3, 3), offsets, g.values(6), mask, **window))
+
+
+@pytest.mark.parametrize("storage_order", [0, 1])
+def test_max_pool_gives_the_first_of_equal_maxima(check, storage_order):
+    g = Graph()
+    window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1], "dilations": [1, 2]}
+    x = g.Round(g.input("n", 3, "h", "w"))
+    check(g, *g.MaxPool(x, storage_order=storage_order, outputs=2, **window), most=0)
+
+
+def test_einsum(check):
+    g = Graph()
+    x, y, square = g.input("n", "h", "w"), g.input("n", "w", 3), g.input("n", "h", "h")
+    check(
+        g,
+        g.Einsum(x, y, equation="bij, bjk -> kbi"),
+        g.Einsum(x, y, equation="...ij,...jA"),
+        g.Einsum(square, x, y, equation="bii,bij,cjk->ck"),
+        g.Einsum(x, g.input(1, 1, "w"), equation="...i,...i->...i"),
+        g.Einsum(square, equation="bii->b"),
+        g.Einsum(g.input("h"), g.input(2), equation="j,i"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("equation", "message"),
+    [
+        ("ij,jk", "must have 2 values"),
+        ("ijk", "does not suit"),
+        ("ij->k", "names 'k'"),
+        ("i1", "only letters"),
+    ],
+)
+def test_a_bad_equation_is_refused(equation, message):
+    g = Graph()
+    with pytest.raises(tenon.BadInputError, match=message):
+        tenon.backend.prepare(g.model(g.Einsum(g.input(2, 2), equation=equation)))
+
+
+@pytest.mark.parametrize("opset", [23, 25])
+def test_grouped_attention_with_a_cache_keeps_hidden_keys_hidden_under_a_cap(check, opset):
+    g = Graph(opset)
+    tokens = g.input("n", "h", 16), g.input("n", "h", 8), g.input("n", "h", 6)
+    past = g.input("n", 2, "w", 4), g.input("n", 2, "w", 3)
+    keys = g.Concat(g.input("n", 1, "h", "w"), g.input("n", 1, "h", "h"), axis=3)
+    mask = g.Where(g.Less(keys, 1.0), 0.0, np.finfo(np.float32).min)
+    how = {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1, "softcap": 2.0}
+    check(g, *g.Attention(*tokens, mask, *past, outputs=3, **how))
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embedding(check, interleaved):
+    g = Graph(23)
+    ids = g.Mod(g.input("n", "h", dtype="int64"), 20)
+    how = {"num_heads": 2, "rotary_embedding_dim": 4, "interleaved": interleaved}
+    check(g, g.RotaryEmbedding(g.input("n", "h", 12), *g.values(2, 20, 2), ids, **how))
+
+
+@pytest.mark.parametrize("length", [7, 400, 4096])
+def test_fourier_transforms_match_numpy(length, device):
+    g = Graph(20)
+    real, pairs = g.input(2, length, 1), g.input(2, length, 2)
+    half = g.DFT(real, onesided=1)
+    model = g.model(half, g.DFT(half, length, inverse=1, onesided=1), g.DFT(pairs, length + 4, inverse=1))
+    inputs = g.sample()
+    spectrum, restored, inverse = tenon.backend.run_model(
+        model, inputs, device.upper(), effort=0, strict=True
+    )
+    signal = inputs[pairs].astype(float) @ [1, 1j]
+    np.testing.assert_allclose(spectrum @ [1, 1j], np.fft.rfft(inputs[real][..., 0].astype(float)), rtol=1e-6)
+    np.testing.assert_allclose(restored, inputs[real], atol=1e-6)
+    np.testing.assert_allclose(inverse @ [1, 1j], np.fft.ifft(signal, length + 4), rtol=1e-6)
+
+
+def test_short_time_transform(check):
+    g = Graph()
+    check(g, g.STFT(g.input("n", "w", 1), 2, g.HannWindow(6)))
+
+
+def test_losses_determinants_and_crops(check):
+    g = Graph(18)
+    x, labels = g.input("n", 5, "h"), g.Mod(g.input("n", "h", dtype="int64"), 5)
+    check(
+        g,
+        *g.SoftmaxCrossEntropyLoss(x, labels, abs(g.values(5)), ignore_index=2, outputs=2),
+        g.NegativeLogLikelihoodLoss(x, labels, reduction="none"),
+        g.Det(g.input("n", 5, 5)),
+        g.Det(g.Add(g.Mul(g.input(3, 3), 0.0), np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 7]]))),
+        g.Hardmax(x, axis=1),
+        g.CenterCropPad(x, [8, 2], axes=[2, 1]),
     )

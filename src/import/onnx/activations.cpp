@@ -39,6 +39,13 @@ Expr gelu(Node& node) {
   return x * 0.5 * (1 + tanh((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)));
 }
 
+Expr swish(Node& node) { return node.input(0) * sigmoid(node.input(0) * node.real("alpha", 1)); }
+
+template <Operator::OneResult Gate>
+Expr gated(Node& node) {
+  return Gate(node) * node.input(1).with_sizes(node.input(0).shape(), "inputs of one shape");
+}
+
 Expr shrink(Node& node) {
   const Expr x = is_float(node.input(0).dtype()) ? node.input(0) : node.input(0).cast(DType::kFp64);
   const double bias = node.real("bias", 0);
@@ -66,6 +73,7 @@ std::vector<Operator> activations() {
   return {
       {"Celu", celu, kWide},
       {"Elu", [](Node& node) { return elu(node.input(0), node.real("alpha", 1)); }, kWide},
+      {"GeGLU", gated<gelu>, kWide},
       {"Gelu", gelu, kWide},
       {"HardSigmoid",
        [](Node& node) {
@@ -85,8 +93,8 @@ std::vector<Operator> activations() {
       {"Softmax", [](Node& node) { return softmax(node, false); }},
       {"Softplus", [](Node& node) { return softplus(node.input(0)); }, kWide},
       {"Softsign", [](Node& node) { return node.input(0) / (1 + abs(node.input(0))); }, kWide},
-      {"Swish", [](Node& node) { return node.input(0) * sigmoid(node.input(0) * node.real("alpha", 1)); },
-       kWide},
+      {"SwiGLU", gated<swish>, kWide},
+      {"Swish", swish, kWide},
       {"Tanh", [](Node& node) { return tanh(node.input(0)); }},
       {"ThresholdedRelu",
        [](Node& node) { return where(node.input(0) > node.real("alpha", 1), node.input(0), 0); }, kWide},

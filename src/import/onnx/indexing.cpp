@@ -128,6 +128,21 @@ Expr pad(Node& node) {
   return x;
 }
 
+// An odd element is added or cut at the end.
+Expr center_crop_pad(Node& node) {
+  const Expr x = node.input(0);
+  const Shape sizes = node.sizes(1);
+  const Extents axes = to_axes(node.find<Extents>("axes").value_or(axes_between(0, x.rank())), x.rank());
+  expect_count("shape", sizes.size(), axes.size());
+  ir::Pad op{Shape(x.rank(), 0), Shape(x.rank(), 0)};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim added = sizes[i] - x.size(axes[i]);
+    op.before[axes[i]] = floor_div(max(added, 0), 2) - floor_div(max(-added, 0), 2);
+    op.after[axes[i]] = added - op.before[axes[i]];
+  }
+  return x.apply(op, {x.scalar(0)});
+}
+
 Expr triangle(Node& node) {
   const Expr x = node.input_of_rank(0, 2);
   const Expr columns = iota(node.emitter(), x.size(x.rank() - 1));
@@ -140,8 +155,13 @@ Expr triangle(Node& node) {
 
 std::vector<Operator> indexing() {
   return {
-      {"Concat", join}, {"Gather", gather}, {"Pad", pad},
-      {"Slice", slice}, {"Split", split},   {"Trilu", triangle},
+      {"CenterCropPad", center_crop_pad},
+      {"Concat", join},
+      {"Gather", gather},
+      {"Pad", pad},
+      {"Slice", slice},
+      {"Split", split},
+      {"Trilu", triangle},
   };
 }
 

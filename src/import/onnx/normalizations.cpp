@@ -31,18 +31,34 @@ Standardized standardize(Node& node, const Expr& x, const ir::Extents& axes) {
 // Statistics are always taken in 32 bits or more; this is only the type in which they are given out.
 DType stash_type(Node& node) { return to_dtype(node.integer("stash_type", 1)); }
 
-Expr batch_normalization(Node& node) {
-  const bool trains = node.opset() < 7 ? !node.flag("is_test") : node.flag("training_mode");
-  if (trains || node.output_count() > 1) throw bad_input("it is in training mode, which is not supported");
-  node.ignore({"momentum"});
+// In training mode it normalizes by the batch's own statistics, and blends them into the running ones.
+std::vector<Expr> batch_normalization(Node& node) {
+  const bool trains = node.opset() < 7    ? !node.flag("is_test")
+                      : node.opset() < 14 ? node.output_count() > 1
+                                          : node.flag("training_mode");
+  const double momentum = node.real("momentum", 0.9F);
   const Expr input = node.input_of_rank(0, 1);
-  const Expr x = input.rank() == 1 ? input.along(0, 2) : input;
+  const Expr x = (input.rank() == 1 ? input.along(0, 2) : input).cast(ir::compute_type(input.dtype()));
   const bool is_spatial = node.flag("spatial", true);
   const auto parameter = [&](size_t position) {
     return is_spatial ? per_channel(node, position, x) : node.input(position).cast(x.dtype());
   };
-  const Expr factor = parameter(1) / sqrt(parameter(4) + node.real("epsilon", 1e-5F));
-  return ((x - parameter(3)) * factor + parameter(2)).reshape(input.shape());
+  const auto normalized = [&](const Expr& centred, const Expr& variance) {
+    const Expr factor = parameter(1) / sqrt(variance + node.real("epsilon", 1e-5F));
+    return (centred * factor + parameter(2)).reshape(input.shape()).cast(input.dtype());
+  };
+  if (!trains) return {normalized(x - parameter(3), parameter(4))};
+
+  ir::Extents axes = axes_between(1, is_spatial ? x.rank() : 2);
+  axes.front() = 0;
+  const Expr centre = mean(x, axes);
+  const Expr centred = x - centre;
+  const Expr variance = mean(centred * centred, axes);
+  const auto running = [&](size_t position, const Expr& current) {
+    const Expr blend = parameter(position) * momentum + current * (1 - momentum);
+    return blend.reshape(node.input(position).shape()).cast(node.input(position).dtype());
+  };
+  return {normalized(centred, variance), running(3, centre), running(4, variance)};
 }
 
 Expr instance_normalization(Node& node) {
@@ -126,7 +142,7 @@ Expr local_response_normalization(Node& node) {
 
 std::vector<Operator> normalizations() {
   return {
-      {"BatchNormalization", batch_normalization, Arithmetic::kWide},
+      {"BatchNormalization", batch_normalization},
       {"GroupNormalization", group_normalization, Arithmetic::kWide},
       {"InstanceNormalization", instance_normalization, Arithmetic::kWide},
       {"LayerNormalization", layer_normalization, Arithmetic::kWide},

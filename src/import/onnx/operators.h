@@ -35,17 +35,27 @@ const Operator* find_operator(std::string_view name);
 // The families, each in the file of its name.
 std::vector<Operator> activations();
 std::vector<Operator> arithmetic();
+std::vector<Operator> attention();
+std::vector<Operator> control();
 std::vector<Operator> conversions();
+std::vector<Operator> einsum();
+std::vector<Operator> gathering();
 std::vector<Operator> generators();
 std::vector<Operator> indexing();
+std::vector<Operator> losses();
 std::vector<Operator> normalizations();
+std::vector<Operator> ordering();
 std::vector<Operator> ort_fusions();
 std::vector<Operator> products();
 std::vector<Operator> quantization();
 std::vector<Operator> randomness();
+std::vector<Operator> recurrences();
 std::vector<Operator> reductions();
 std::vector<Operator> resizing();
+std::vector<Operator> sampling();
+std::vector<Operator> scattering();
 std::vector<Operator> shaping();
+std::vector<Operator> signals();
 std::vector<Operator> windows();
 
 }  // namespace tenon::onnx

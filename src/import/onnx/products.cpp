@@ -1,5 +1,8 @@
+#include "import/onnx/products.h"
+
 #include <algorithm>
 
+#include "base/error.h"
 #include "import/onnx/operators.h"
 
 namespace tenon::onnx {
@@ -29,16 +32,6 @@ Expr multiply_matrices(const Expr& a, const Expr& b) {
   return rows.broadcast(batched(left)).apply(ir::MatMul{}, {second});
 }
 
-// A vector is a row on the left and a column on the right, and the result lacks that axis.
-Expr multiply(const Expr& a, const Expr& b) {
-  const Expr product =
-      multiply_matrices(a.rank() == 1 ? a.with_rank(2) : a, b.rank() == 1 ? b.along(0, 2) : b);
-  ir::Extents added;
-  if (a.rank() == 1) added.push_back(product.rank() - 2);
-  if (b.rank() == 1) added.push_back(product.rank() - 1);
-  return product.squeeze(added);
-}
-
 Expr transposed_if(bool transposes, const Expr& x) {
   if (!transposes || x.rank() < 2) return x;
   ir::Extents permutation = axes_between(0, x.rank());
@@ -60,11 +53,33 @@ Expr gemm(Node& node) {
   return c && beta != 0 ? product + scaled(*c, beta) : product;
 }
 
+// Each token is multiplied by the matrices that it selects.
+Expr grouped_matmul(Node& node) {
+  const Expr x = node.input(0);
+  const Expr matrices = transposed_if(node.flag("transB"), node.input(1));
+  const Expr groups = node.input(2);
+  if (x.rank() != 2 || matrices.rank() != 3 || groups.rank() != 2)
+    throw bad_input("it needs inputs of 2, 3 and 2 axes, but was given {}, {} and {}", x, matrices, groups);
+  const Expr y = multiply(x.split(0, {x.size(0), 1, 1}), matrices.gather(0, groups)).squeeze({2});
+  const std::optional<Expr> bias = node.optional_input(3);
+  return bias ? y + bias->gather(0, groups) : y;
+}
+
 }  // namespace
+
+Expr multiply(const Expr& a, const Expr& b) {
+  const Expr product =
+      multiply_matrices(a.rank() == 1 ? a.with_rank(2) : a, b.rank() == 1 ? b.along(0, 2) : b);
+  ir::Extents added;
+  if (a.rank() == 1) added.push_back(product.rank() - 2);
+  if (b.rank() == 1) added.push_back(product.rank() - 1);
+  return product.squeeze(added);
+}
 
 std::vector<Operator> products() {
   return {
       {"Gemm", gemm},
+      {"GroupedMatMul", grouped_matmul},
       {"MatMul", [](Node& node) { return multiply(node.input_of_rank(0, 1), node.input_of_rank(1, 1)); }},
   };
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/error.h"
 #include "import/onnx/operators.h"
 
 namespace tenon::onnx {
@@ -44,18 +45,59 @@ Expr reduction(Node& node) {
 }
 
 // The first or last position that holds the extreme. As in NumPy, NaN is one.
+Expr extreme_position(const Expr& x, int64_t axis, ReduceKind kind, bool takes_last = false) {
+  const Expr is_extreme = equal(x, x.reduce(kind, {axis})) | !equal(x, x);
+  const Expr positions = iota(x.emitter(), x.size(axis)).along(axis, x.rank());
+  const Expr last = size_value(x.emitter(), x.size(axis) - 1);
+  return takes_last ? where(is_extreme, positions, 0).reduce(ReduceKind::kMax, {axis})
+                    : where(is_extreme, positions, last).reduce(ReduceKind::kMin, {axis});
+}
+
 template <ReduceKind Kind>
 Expr position_of(Node& node) {
   const Expr x = node.input(0);
   const int64_t axis = to_axis(node.integer("axis", 0), x.rank());
   node.require_at_most(1, x.size(axis), "an element to choose");
-  const Expr is_extreme = equal(x, x.reduce(Kind, {axis})) | !equal(x, x);
-  const Expr positions = iota(node.emitter(), x.size(axis)).along(axis, x.rank());
-  const Expr last = size_value(node.emitter(), x.size(axis) - 1);
-  const Expr result = node.flag("select_last_index")
-                          ? where(is_extreme, positions, 0).reduce(ReduceKind::kMax, {axis})
-                          : where(is_extreme, positions, last).reduce(ReduceKind::kMin, {axis});
+  const Expr result = extreme_position(x, axis, Kind, node.flag("select_last_index"));
   return node.flag("keepdims", true) ? result : result.squeeze({axis});
+}
+
+Expr hardmax(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t axis = to_axis(node.integer("axis", node.opset() < 13 ? 1 : -1), x.rank());
+  // Before opset 13, a row takes in all the axes from `axis` on.
+  const Expr rows = node.opset() < 13 ? x.merge(axis, x.rank()) : x;
+  const Expr positions = iota(node.emitter(), rows.size(axis)).along(axis, rows.rank());
+  return equal(positions, extreme_position(rows, axis, ReduceKind::kMax)).cast(x.dtype()).reshape(x.shape());
+}
+
+// One step of Gaussian elimination, with the largest element of the first column as the pivot. Takes and
+// gives matrices and the factors by which to multiply their determinants, but gives them a row and a column
+// smaller.
+std::vector<Expr> eliminate(const std::vector<Expr>& state) {
+  const Expr& matrices = state[0];
+  const ir::Dim rest = matrices.size(1) - 1;
+  const Expr chosen = extreme_position(abs(matrices.slice(2, 0, 1)), 1, ReduceKind::kMax);
+  const Expr is_chosen = equal(iota(matrices.emitter(), rest + 1).along(1, 3), chosen);
+  const Expr pivot_row = sum(where(is_chosen, matrices, 0), {1});
+  const Expr pivot = pivot_row.slice(2, 0, 1);
+  const Expr others = where(is_chosen, matrices.slice(1, 0, 1), matrices).slice(1, 1, rest);
+  const Expr multiples = others.slice(2, 0, 1) / where(equal(pivot, 0), 1, pivot);
+  return {others.slice(2, 1, rest) - multiples * pivot_row.slice(2, 1, rest),
+          state[1] * where(equal(chosen, 0), pivot, -pivot)};
+}
+
+Expr determinant(Node& node) {
+  const Expr x = node.input_of_rank(0, 2);
+  ir::Shape batch = x.shape();
+  batch.resize(x.rank() - 2);
+  const ir::Dim size = simpler(x.size(x.rank() - 2), x.size(x.rank() - 1));
+  node.require_equal(x.size(x.rank() - 2), x.size(x.rank() - 1), "square matrices");
+  std::vector<Expr> state{x.reshape({ir::product(batch), size, size}),
+                          x.scalar(1).broadcast({ir::product(batch), 1, 1})};
+  if (!size.is_constant()) throw bad_input("it needs matrices of a fixed size, but was given {}", x);
+  for (int64_t step = 0; step < size.constant(); ++step) state = eliminate(state);
+  return state[1].reshape(batch);
 }
 
 template <ReduceKind Kind>
@@ -76,9 +118,11 @@ std::vector<Operator> reductions() {
   return {
       {"ArgMax", position_of<ReduceKind::kMax>},
       {"ArgMin", position_of<ReduceKind::kMin>},
+      {"Det", determinant, Arithmetic::kWide},
       {"GlobalAveragePool", global_pool<ReduceKind::kMean>},
       {"GlobalLpPool", global_lp_pool, Arithmetic::kWide},
       {"GlobalMaxPool", global_pool<ReduceKind::kMax>},
+      {"Hardmax", hardmax},
       {"ReduceL1", reduction<l1_norm>},
       {"ReduceL2", reduction<l2_norm>, Arithmetic::kWide},
       {"ReduceLogSum", reduction<log_sum>, Arithmetic::kWide},

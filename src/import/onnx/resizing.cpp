@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/sampling.h"
 
 namespace tenon::onnx {
 namespace {
@@ -70,11 +71,8 @@ Expr nearest(const Expr& coordinates, const std::string& rounding) {
 }
 
 Expr filter(const Expr& distance, const Method& method) {
-  if (method.mode == "linear") return maximum(1 - distance, 0);
-  const double a = method.cubic_coefficient;
-  const Expr inner = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  const Expr outer = (((distance - 5) * distance + 8) * distance - 4) * a;
-  return where(distance <= 1, inner, where(distance < 2, outer, 0));
+  return method.mode == "linear" ? maximum(1 - distance, 0)
+                                 : cubic_weight(distance, method.cubic_coefficient);
 }
 
 // Below 1 where antialiasing widens the filter.

@@ -1,9 +1,11 @@
 // Convolution and pooling.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/sampling.h"
 
 namespace tenon::onnx {
 namespace {
@@ -93,8 +95,8 @@ Expr with_channels(const Expr& x, const Dim& channels) {
   return x.with_sizes(shape, "as many input channels as its weights take");
 }
 
-Expr add_bias(Node& node, const Expr& y) {
-  const std::optional<Expr> bias = node.optional_input(2);
+Expr add_bias(Node& node, const Expr& y, size_t position = 2) {
+  const std::optional<Expr> bias = node.optional_input(position);
   return bias ? y + bias->with_sizes({y.size(1)}, "a bias for each output channel").along(1, y.rank()) : y;
 }
 
@@ -104,6 +106,67 @@ Expr conv(Node& node) {
   const Expr x = with_channels(node.input(0), Dim(weights[1]) * groups);
   const ir::Window window = slide(node, x, {weights.begin() + 2, weights.end()}, false);
   return add_bias(node, x.apply(ir::Conv{window, groups}, {node.input(1)}));
+}
+
+// [taps, output...], with size 1 on the other axes of the output: where each tap lies on one spatial axis.
+Expr tap_positions(Emitter& emitter, const ir::Window& window, int axis) {
+  const auto number = [&](const Dim& size) { return size_value(emitter, size); };
+  const Expr taps = iota(emitter, ir::product(window.kernel)).along(0, window.rank() + 1);
+  const Expr tap = taps / number(ir::dense_strides(window.kernel)[axis]) % number(window.kernel[axis]);
+  const Expr output = iota(emitter, window.output[axis]).along(axis + 1, window.rank() + 1);
+  return output * number(window.strides[axis]) + tap * number(window.dilations[axis]) -
+         number(window.pads_before[axis]);
+}
+
+// Samples each moved tap into a channel of its own, which leaves a pointwise convolution.
+Expr deform_conv(Node& node) {
+  const Extents weights = weight_shape(node);
+  const int64_t groups = node.positive("group", 1);
+  const int64_t offset_groups = node.positive("offset_group", 1);
+  const Expr x = with_channels(node.input(0), Dim(weights[1]) * groups);
+  const ir::Window window = slide(node, x, {weights.begin() + 2, weights.end()}, false);
+  const int rank = window.rank();
+  const int64_t taps = ir::product(window.kernel);
+  const DType wide = ir::compute_type(x.dtype());
+  // [N * offset_groups, taps, values, output...]
+  const auto per_tap = [&](size_t position, int64_t values) {
+    Shape shape{x.size(0), Dim(offset_groups) * taps * values};
+    shape.insert(shape.end(), window.output.begin(), window.output.end());
+    const Expr given =
+        node.input(position).with_sizes(shape, "offsets and masks for each tap of each output");
+    return given.cast(wide).split(1, {offset_groups, taps, values}).merge(0, 2);
+  };
+  const Expr offsets = per_tap(2, rank);
+  std::vector<Expr> coordinates;
+  for (int axis = 0; axis < rank; ++axis) {
+    coordinates.push_back(tap_positions(node.emitter(), window, axis).cast(wide) +
+                          offsets.slice(2, axis, 1).squeeze({2}));
+  }
+  const Expr images = x.cast(wide).split(1, {offset_groups, floor_div(x.size(1), offset_groups)}).merge(0, 2);
+  const Expr image = iota(node.emitter(), images.size(0)).along(0, rank + 2);
+  Expr columns = channels_first(sample_points(images, image, coordinates, Filter::kLinear, Outside::kZero));
+  if (node.optional_input(4)) columns = columns * per_tap(4, 1).split(1, {1, taps}).squeeze({3});
+  columns = columns.cast(x.dtype()).split(0, {x.size(0), offset_groups}).merge(1, 4);
+
+  const Extents ones(rank, 1);
+  Shape filters(rank + 2, 1);
+  filters[0] = weights[0];
+  filters[1] = Dim(weights[1]) * taps;
+  const ir::Conv pointwise{{ones, ones, ones, Shape(rank, 0), Shape(rank, 0), window.output}, groups};
+  return add_bias(node, columns.apply(pointwise, {node.input(1).reshape(filters)}), 3);
+}
+
+std::vector<Expr> causal_conv(Node& node) {
+  const Extents weights = weight_shape(node);
+  if (weights.size() != 3) throw bad_input("it needs an input of 3 axes, but was given {}", node.input(0));
+  const Expr x = with_channels(node.input(0), weights[0]);
+  const ir::Window window{{weights[2]}, {1}, {node.positive("dilation", 1)}, {0}, {0}, {x.size(2)}};
+  const Shape history{x.size(0), x.size(1), span_of(window, 0) - 1};
+  const Expr past = node.optional_input(3).value_or(x.scalar(0).broadcast(history));
+  const Expr whole = concat({past.with_sizes(history, "a past_state that its kernel spans"), x}, 2);
+  const Expr y = add_bias(node, whole.apply(ir::Conv{window, weights[0]}, {node.input(1)}));
+  const bool is_gated = node.choice("activation", {"none", "silu", "swish"}) != "none";
+  return {is_gated ? y * sigmoid(y) : y, whole.slice(2, x.size(2), history[2])};
 }
 
 // The pads say how much is cut from the full result.
@@ -187,9 +250,41 @@ ir::Window pool_window(Node& node) {
                node.flag("ceil_mode"));
 }
 
-Expr max_pool(Node& node) {
-  node.ignore({"storage_order"});  // Of the indices, which are not computed.
-  return node.input(0).apply(ir::Pool{ir::PoolKind::kMax, pool_window(node)});
+// Where in x, counted through all its axes, each window first meets its largest element.
+Expr positions_of_maxima(const Expr& x, const Expr& maxima, const ir::Window& window, bool is_column_major) {
+  const auto number = [&](const Dim& size) { return size_value(x.emitter(), size); };
+  const Expr planes = x.merge(2, x.rank());
+  Expr position = number(0);
+  Expr is_inside = equal(position, 0);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Expr tap = tap_positions(x.emitter(), window, axis);
+    const Expr element = clip(tap, 0, number(x.size(axis + 2) - 1));
+    position = position * number(x.size(axis + 2)) + element;
+    is_inside = is_inside & equal(tap, element);
+  }
+  const Expr values = planes.gather(2, position);
+  const Expr is_maximum = equal(values, maxima.split(1, {x.size(1), 1})) | !equal(values, values);
+  Expr first = where(is_inside & is_maximum, position, number(planes.size(2) - 1))
+                   .reduce(ir::ReduceKind::kMin, {2})
+                   .squeeze({2});
+  if (is_column_major) {
+    Expr rest = std::exchange(first, number(0));
+    for (int axis = x.rank() - 1; axis >= 2; --axis) {
+      first = first * number(x.size(axis)) + rest % number(x.size(axis));
+      rest = rest / number(x.size(axis));
+    }
+  }
+  const Expr plane = iota(x.emitter(), x.size(0)).along(0, x.rank()) * number(x.size(1)) +
+                     iota(x.emitter(), x.size(1)).along(1, x.rank());
+  return plane * number(planes.size(2)) + first;
+}
+
+std::vector<Expr> max_pool(Node& node) {
+  const ir::Window window = pool_window(node);
+  const bool is_column_major = node.flag("storage_order");
+  const Expr y = node.input(0).apply(ir::Pool{ir::PoolKind::kMax, window});
+  if (node.output_count() < 2) return {y};
+  return {y, positions_of_maxima(node.input(0), y, window, is_column_major)};
 }
 
 Expr average_pool(Node& node) {
@@ -211,8 +306,13 @@ Expr lp_pool(Node& node) {
 
 std::vector<Operator> windows() {
   return {
-      {"AveragePool", average_pool},          {"Conv", conv},        {"ConvTranspose", conv_transpose},
-      {"LpPool", lp_pool, Arithmetic::kWide}, {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+      {"CausalConvWithState", causal_conv},
+      {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
+      {"DeformConv", deform_conv},
+      {"LpPool", lp_pool, Arithmetic::kWide},
+      {"MaxPool", max_pool},
   };
 }
 
