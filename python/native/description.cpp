@@ -41,7 +41,8 @@ nb::object convert(const OutputError& error) {
 nb::object convert(const CheckInfo& check) {
   const nb::dict shapes;
   for (const auto& [name, shape] : check.shapes) shapes[nb::cast(name)] = tuple_of(shape);
-  return dataclass("Check")(shapes, check.samples, check.reference, check.tolerance, tuple_of(check.outputs));
+  return dataclass("Check")(shapes, check.samples, check.reference, check.tolerance, tuple_of(check.outputs),
+                            check.gaps);
 }
 
 template <class Item>
@@ -54,11 +55,11 @@ nb::tuple tuple_of(const std::vector<Item>& items) {
 }  // namespace
 
 nb::object to_python(const Description& description) {
-  return dataclass("Description")(description.device, description.device_name, name_of(description.precision),
-                                  tuple_of(description.inputs), tuple_of(description.outputs),
-                                  tuple_of(description.layers), tuple_of(description.steps),
-                                  description.parameters, description.multiply_adds,
-                                  convert(description.memory), tuple_of(description.checks));
+  return dataclass("Description")(
+      description.device, description.device_name, name_of(description.precision),
+      tuple_of(description.inputs), tuple_of(description.outputs), tuple_of(description.layers),
+      tuple_of(description.steps), description.parameters, description.multiply_adds,
+      convert(description.memory), tuple_of(description.checks), description.needs_host);
 }
 
 nb::object to_python(const BenchResult& result) {

@@ -69,6 +69,8 @@ class Check:
     reference: str
     tolerance: float
     outputs: tuple[OutputError, ...]
+    gaps: str
+    """What this check could not cover, and why. Empty if it covered the whole model."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class Description:
     multiply_adds: int
     memory: Memory
     checks: tuple[Check, ...]
+    needs_host: bool
+    """Whether the host reads sizes or conditions from the device during a run."""
 
 
 @dataclass(frozen=True)

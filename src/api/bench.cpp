@@ -6,7 +6,9 @@
 #include "api/boundary.h"
 #include "api/state.h"
 #include "base/stopwatch.h"
+#include "builder/rehearsal.h"
 #include "builder/samples.h"
+#include "runtime/walker.h"
 
 namespace tenon {
 namespace {
@@ -26,6 +28,20 @@ double median_ms(std::vector<double> seconds) {
 // How many times `each` fits in `total`, from 1 to `most`.
 int times_that_fit(double each, double total, double most) {
   return static_cast<int>(std::clamp(total / std::max(each, 1e-9), 1.0, most));
+}
+
+// By the host's clock, since the host does part of the work. The CPU runs on the caller's arrays in place.
+double transfer_ms(const runtime::Program& program, backends::Stream& stream,
+                   const std::function<void()>& transfer) {
+  if (program.device().info().memory == Memory::kHost) return 0;
+  std::vector<double> times(kFewRepeats);
+  for (double& time : times) {
+    const Stopwatch stopwatch;
+    transfer();
+    stream.synchronize();
+    time = stopwatch.seconds();
+  }
+  return median_ms(std::move(times));
 }
 
 class Bench {
@@ -48,14 +64,14 @@ class Bench {
   }
 
   double upload_ms() {
-    return transfer_ms([&] { workspace_.upload_inputs(inputs_); });
+    return transfer_ms(program_, *stream_, [&] { workspace_.upload_inputs(inputs_); });
   }
 
   double download_ms() {
     std::vector<std::vector<std::byte>> outputs;
     for (const runtime::PlanPort& port : program_.plan().outputs)
       outputs.emplace_back(port.bytes(workspace_.bindings()));
-    return transfer_ms([&] {
+    return transfer_ms(program_, *stream_, [&] {
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (!outputs[i].empty()) stream_->download(outputs[i], workspace_.frame().outputs[i]);
       }
@@ -98,24 +114,62 @@ class Bench {
     return median_ms(replay(kFewRepeats, *stream_->record(chain, workspace_.bindings()))) / length;
   }
 
-  // By the host's clock, since the host does part of the work. The CPU runs on the caller's arrays in place.
-  double transfer_ms(const std::function<void()>& transfer) {
-    if (program_.device().info().memory == Memory::kHost) return 0;
-    std::vector<double> times(kFewRepeats);
-    for (double& time : times) {
-      const Stopwatch stopwatch;
-      transfer();
-      stream_->synchronize();
-      time = stopwatch.seconds();
-    }
-    return median_ms(std::move(times));
-  }
-
   const runtime::Program& program_;
   std::unique_ptr<backends::Stream> stream_;
   runtime::Workspace workspace_;
   std::vector<ir::Tensor> inputs_;
 };
+
+// For a program that needs the host, by the host's clock.
+BenchResult bench_script(const runtime::Program& program, const ir::Bindings& bindings,
+                         const BenchOptions& options) {
+  const auto stream = program.device().create_stream(backends::StreamUse::kRunning);
+  runtime::Walker walker(program, *stream, 4 * builder::kMaxSampleTrips);
+  std::vector<runtime::Held> inputs;
+  std::vector<runtime::Held> outputs;
+  const auto run = [&] {
+    const Stopwatch stopwatch;
+    outputs = walker.run(inputs, bindings);
+    stream->synchronize();
+    return stopwatch.seconds() * 1000;
+  };
+  std::string failure;
+  std::vector<ir::Tensor> samples;
+  for (const std::vector<ir::Tensor>& guess : builder::guess_inputs(program.plan().inputs, bindings)) {
+    samples = guess;
+    inputs.clear();
+    for (const ir::Tensor& sample : samples) {
+      walker.address_of(inputs.emplace_back(runtime::Held::on_host(sample)));
+      inputs.back().host.reset();
+    }
+    if ((failure = builder::failure_of(run)).empty()) break;
+  }
+  if (!failure.empty())
+    throw bad_input("cannot time the model, since no made-up inputs suit it: {}", failure);
+
+  BenchResult result;
+  for (const Stopwatch warmup; warmup.seconds() < options.warmup_seconds;) run();
+  for (const Stopwatch timed; result.compute_ms.empty() || timed.seconds() < options.seconds;)
+    result.compute_ms.push_back(run());
+  std::ranges::sort(result.compute_ms);
+  result.upload_ms = transfer_ms(program, *stream, [&] {
+    for (const ir::Tensor& sample : samples) {
+      runtime::Held input = runtime::Held::on_host(sample);
+      walker.address_of(input);
+    }
+  });
+  result.download_ms = transfer_ms(program, *stream, [&] {
+    for (runtime::Held output : outputs) walker.contents_of(output);
+  });
+  for (size_t position = 0; options.profile && position < program.parts().size(); ++position) {
+    const runtime::Program& part = *program.parts()[position];
+    const runtime::Plan& plan = program.plan().parts[position];
+    std::ranges::copy(plan.can_run_as_tuned ? Bench(part, plan.typical_bindings()).step_ms()
+                                            : std::vector<double>(plan.steps.size()),
+                      std::back_inserter(result.step_ms));
+  }
+  return result;
+}
 
 }  // namespace
 
@@ -127,7 +181,9 @@ BenchResult bench(const Engine& engine, const BenchOptions& options) {
       }
     }
     const runtime::Program& program = *engine.state().program;
-    Bench timer(program, runtime::bind_named_shapes(program.plan(), options.shapes));
+    const ir::Bindings bindings = runtime::bind_named_shapes(program.plan(), options.shapes);
+    if (program.plan().needs_host()) return bench_script(program, bindings, options);
+    Bench timer(program, bindings);
     BenchResult result{timer.compute_ms(options), timer.upload_ms(), timer.download_ms()};
     if (options.profile) result.step_ms = timer.step_ms();
     return result;

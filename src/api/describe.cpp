@@ -14,10 +14,25 @@ std::vector<PortInfo> describe_ports(const std::vector<runtime::PlanPort>& ports
   std::vector<PortInfo> infos;
   for (const runtime::PlanPort& port : ports) {
     PortInfo info{port.name, port.type.dtype, {}, ir::evaluate(port.type.shape, bindings)};
-    for (const ir::Dim& size : port.type.shape) info.dims.push_back(size.to_string(names));
+    for (const ir::Dim& size : port.type.shape) {
+      if (plan.depends_on_data(size)) info.shape[info.dims.size()] = -1;
+      info.dims.push_back(size.to_string(names));
+    }
     infos.push_back(std::move(info));
   }
   return infos;
+}
+
+void describe_steps(const Plan& plan, const ir::Bindings& bindings, Description& description) {
+  for (const runtime::Step& step : plan.steps) {
+    StepInfo info{{}, step.tactic, step.tier, step.precision, step.multiply_adds.evaluate(bindings)};
+    for (const int source : step.sources) {
+      info.layers.push_back(description.layers[source].name);
+      description.layers[source].steps.push_back(static_cast<int>(description.steps.size()));
+    }
+    description.steps.push_back(std::move(info));
+  }
+  for (const Plan& part : plan.parts) describe_steps(part, part.typical_bindings(), description);
 }
 
 void describe_layers_and_steps(const Plan& plan, const ir::Bindings& bindings, Description& description) {
@@ -27,14 +42,7 @@ void describe_layers_and_steps(const Plan& plan, const ir::Bindings& bindings, D
     description.parameters += layer.parameters;
     description.multiply_adds += description.layers.back().multiply_adds;
   }
-  for (const runtime::Step& step : plan.steps) {
-    StepInfo info{{}, step.tactic, step.tier, step.precision, step.multiply_adds.evaluate(bindings)};
-    for (const int source : step.sources) {
-      info.layers.push_back(plan.layers[source].name);
-      description.layers[source].steps.push_back(static_cast<int>(description.steps.size()));
-    }
-    description.steps.push_back(std::move(info));
-  }
+  describe_steps(plan, bindings, description);
   // Beside the step that does a layer's arithmetic, there may be copies into and out of its layout.
   for (LayerInfo& layer : description.layers) {
     if (layer.steps.empty()) continue;
@@ -45,9 +53,15 @@ void describe_layers_and_steps(const Plan& plan, const ir::Bindings& bindings, D
 }
 
 MemoryInfo describe_memory(const Plan& plan, const ir::Bindings& bindings) {
-  const runtime::Schedule schedule = runtime::make_schedule(plan, bindings);
+  const runtime::Schedule schedule =
+      plan.can_run_as_tuned ? runtime::make_schedule(plan, bindings) : runtime::Schedule();
   MemoryInfo memory{0, schedule.arena_bytes, schedule.live_bytes};
   for (const Bytes& constant : plan.constants) memory.weight_bytes += std::ssize(constant.span());
+  for (const Plan& part : plan.parts) {
+    const MemoryInfo own = describe_memory(part, part.typical_bindings());
+    memory = {memory.weight_bytes + own.weight_bytes, std::max(memory.arena_bytes, own.arena_bytes),
+              std::max(memory.live_bytes, own.live_bytes)};
+  }
   return memory;
 }
 
@@ -64,6 +78,7 @@ Description Engine::describe(const Shapes& shapes) const {
     describe_layers_and_steps(plan, bindings, description);
     description.memory = describe_memory(plan, bindings);
     description.checks = state_->checks;
+    description.needs_host = plan.needs_host();
     return description;
   });
 }

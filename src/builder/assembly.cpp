@@ -12,12 +12,6 @@ std::string precision_name(const ir::Task& task, Tier tier) {
   return std::string(task.precision.tf32 && tier != Tier::kPlain ? "tf32" : name_of(task.precision.operands));
 }
 
-std::vector<runtime::PlanPort> plan_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
-  std::vector<runtime::PlanPort> result;
-  for (const ir::Port& port : ports) result.push_back({port.name, graph.type(port.value)});
-  return result;
-}
-
 }  // namespace
 
 Bytes arrange_constant(const ir::Graph& graph, const lowering::Job& job, int operand,
@@ -38,8 +32,8 @@ runtime::Plan assemble(const ir::Graph& graph, const std::vector<runtime::Symbol
                        ThreadPool& pool) {
   runtime::Plan plan{.symbols = symbols,
                      .guards = graph.guards(),
-                     .inputs = plan_ports(graph, graph.inputs()),
-                     .outputs = plan_ports(graph, graph.outputs()),
+                     .inputs = runtime::plan_ports(graph, graph.inputs()),
+                     .outputs = runtime::plan_ports(graph, graph.outputs()),
                      .layers = graph.layers,
                      .arena_buffers = lowered.arena_buffers};
   plan.guards.insert(plan.guards.end(), lowered.guards.begin(), lowered.guards.end());

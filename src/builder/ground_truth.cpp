@@ -1,6 +1,7 @@
 #include "builder/ground_truth.h"
 
 #include "builder/assembly.h"
+#include "ir/flow.h"
 #include "reference/interpreter.h"
 
 namespace tenon::builder {
@@ -41,7 +42,7 @@ double interpreter_seconds(int64_t multiply_adds, int64_t elements, const Site& 
 
 GroundTruth compute_ground_truth(const Configured& model, std::span<const ir::Tensor> inputs,
                                  const ir::Bindings& bindings, const Site& site) {
-  if (site.is_on_host() || is_within_budget(model.graph, bindings, site)) {
+  if (site.is_on_host() || ir::has_control(model.graph) || is_within_budget(model.graph, bindings, site)) {
     return {reference::run(model.graph, inputs, bindings, site.pool), "the interpreter"};
   }
   return {run_unfused(model, inputs, bindings, site), "the plain tier, unfused"};

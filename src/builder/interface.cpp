@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "ir/flow.h"
 #include "passes/specialize.h"
 
 namespace tenon::builder {
@@ -22,8 +23,8 @@ const ir::Port* find_port(const std::vector<ir::Port>& ports, const std::string&
   return port == ports.end() ? nullptr : &*port;
 }
 
-bool guards_hold(const ir::Graph& graph, const ir::Bindings& bindings) {
-  return std::ranges::all_of(graph.guards(), [&](const ir::Guard& guard) { return guard.holds(bindings); });
+bool guards_hold(const Configured& model, const ir::Bindings& bindings) {
+  return std::ranges::all_of(model.guards, [&](const ir::Guard& guard) { return guard.holds(bindings); });
 }
 
 // The range that the options give each symbol.
@@ -32,12 +33,13 @@ class RangeReader {
   explicit RangeReader(const ir::Graph& graph) : graph_(graph), ranges_(graph.symbols.size()) {}
 
   void read_dim(const std::string& name, const SizeRange& range) {
-    const auto symbol = std::ranges::find(graph_.symbols, name);
-    if (symbol == graph_.symbols.end()) {
-      throw bad_input("no dynamic dimension is named '{}'; the model has {}", name,
-                      bracketed(graph_.symbols));
+    std::vector<std::string> names;
+    for (const int symbol : ir::symbols_bound_by_inputs(graph_)) {
+      names.push_back(graph_.symbols[symbol]);
+      if (names.back() == name) assign(symbol, range);
     }
-    assign(static_cast<int>(symbol - graph_.symbols.begin()), range);
+    if (std::ranges::count(names, name) == 0)
+      throw bad_input("no dynamic dimension is named '{}'; the model has {}", name, bracketed(names));
   }
 
   void read_shape(const std::string& name, const Range<ir::Extents>& range) {
@@ -84,32 +86,13 @@ class RangeReader {
   std::vector<std::optional<SizeRange>> ranges_;
 };
 
+bool is_open(const runtime::Symbol& symbol) { return !symbol.max && !symbol.depends_on_data; }
+
 bool is_batch(const ir::Graph& graph, int symbol) {
   return std::ranges::any_of(graph.inputs(), [&](const ir::Port& input) {
     const ir::Shape& shape = graph.shape(input.value);
     return !shape.empty() && shape[0] == ir::Dim::symbol(symbol);
   });
-}
-
-// Gives symbols that have no range a batch of one and the first common size that the model accepts.
-void choose_typical_sizes(Configured& model, const Log& log) {
-  const auto try_sizes = [&](int64_t batch, int64_t size) {
-    for (int number = 0; number < std::ssize(model.symbols); ++number) {
-      runtime::Symbol& symbol = model.symbols[number];
-      if (!symbol.max) symbol.typical = is_batch(model.graph, number) ? batch : size;
-    }
-    return guards_hold(model.graph, model.typical());
-  };
-  const auto works = [&](int64_t size) { return try_sizes(1, size) || try_sizes(size, size); };
-  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works)) {
-    try_sizes(1, 256);
-    with_context("cannot tune the model at these shapes (give others)", [&] {
-      for (const ir::Guard& guard : model.graph.guards()) guard.check(model.typical());
-    });
-  }
-  for (const runtime::Symbol& symbol : model.symbols) {
-    if (!symbol.max) log.info("'{}' stays dynamic, and is tuned at {}", symbol.name, symbol.typical);
-  }
 }
 
 ir::Graph with_io_types(const ir::Graph& graph, const std::map<std::string, DType>& types) {
@@ -164,17 +147,17 @@ ir::Bindings Configured::largest() const {
 std::vector<ir::Bindings> Configured::shapes_to_check() const {
   ir::Bindings smaller;
   for (const runtime::Symbol& symbol : symbols) {
-    const int64_t another = symbol.typical == 1 ? 2 : symbol.typical * 3 / 8;
+    const int64_t another = symbol.typical == 1 && is_open(symbol) ? 2 : symbol.typical * 3 / 8;
     smaller.push_back(symbol.max ? symbol.min : std::max<int64_t>(another, 1));
   }
   std::vector<ir::Bindings> shapes{typical()};
   for (const ir::Bindings& other : {smaller, largest()}) {
-    if (std::ranges::count(shapes, other) == 0 && guards_hold(graph, other)) shapes.push_back(other);
+    if (std::ranges::count(shapes, other) == 0 && guards_hold(*this, other)) shapes.push_back(other);
   }
   return shapes;
 }
 
-Configured configure(const ir::Graph& imported, const BuildOptions& options, const Log& log) {
+Configured configure(const ir::Graph& imported, const BuildOptions& options) {
   RangeReader reader(imported);
   for (const auto& [name, range] : options.dims) reader.read_dim(name, range);
   for (const auto& [name, range] : options.shapes) reader.read_shape(name, range);
@@ -189,10 +172,36 @@ Configured configure(const ir::Graph& imported, const BuildOptions& options, con
                                   : runtime::Symbol{name});
   }
   model.graph = with_io_types(passes::specialize(imported, fixed), options.io_types);
-  for (size_t added = model.symbols.size(); added < model.graph.symbols.size(); ++added)
-    model.symbols.push_back({model.graph.symbols[added]});
-  choose_typical_sizes(model, log);
   return model;
+}
+
+// A batch of one and the first common size that the model accepts.
+void choose_typical_sizes(Configured& model, const ir::Graph& simplified, const Log& log) {
+  const ir::Symbols given = ir::symbols_bound_by_inputs(simplified);
+  for (int number = 0; number < std::ssize(simplified.symbols); ++number) {
+    if (number == std::ssize(model.symbols)) model.symbols.push_back({simplified.symbols[number]});
+    model.symbols[number].depends_on_data = !given.contains(number);
+  }
+  std::ranges::copy_if(simplified.guards(), std::back_inserter(model.guards), [&](const ir::Guard& guard) {
+    return std::ranges::includes(given, ir::symbols_in(guard));
+  });
+  const auto try_sizes = [&](int64_t batch, int64_t size) {
+    for (int number = 0; number < std::ssize(model.symbols); ++number) {
+      runtime::Symbol& symbol = model.symbols[number];
+      if (is_open(symbol)) symbol.typical = is_batch(model.graph, number) ? batch : size;
+    }
+    return guards_hold(model, model.typical());
+  };
+  const auto works = [&](int64_t size) { return try_sizes(1, size) || try_sizes(size, size); };
+  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works)) {
+    try_sizes(1, 256);
+    with_context("cannot tune the model at these shapes (give others)", [&] {
+      for (const ir::Guard& guard : model.guards) guard.check(model.typical());
+    });
+  }
+  for (const runtime::Symbol& symbol : model.symbols) {
+    if (is_open(symbol)) log.info("'{}' stays dynamic, and is tuned at {}", symbol.name, symbol.typical);
+  }
 }
 
 }  // namespace tenon::builder

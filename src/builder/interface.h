@@ -12,6 +12,8 @@ namespace tenon::builder {
 struct Configured {
   ir::Graph graph;
   std::vector<runtime::Symbol> symbols;
+  std::vector<ir::Guard> guards;   // Those on the inputs' shapes.
+  bool follows_decisions = false;  // Whether the graph comes from expose_decisions.
 
   ir::Bindings typical() const;
   ir::Bindings largest() const;  // Where there is no maximum, the typical size.
@@ -20,6 +22,10 @@ struct Configured {
   std::vector<ir::Bindings> shapes_to_check() const;
 };
 
-Configured configure(const ir::Graph& imported, const BuildOptions& options, const Log& log);
+Configured configure(const ir::Graph& imported, const BuildOptions& options);
+
+// Gives the symbols that have no range their typical sizes. Inlining a branch may have given `simplified`
+// more guards and symbols than the model has.
+void choose_typical_sizes(Configured& model, const ir::Graph& simplified, const Log& log);
 
 }  // namespace tenon::builder

@@ -1,8 +1,11 @@
 #include "builder/samples.h"
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <set>
+
+#include "tenon/error.h"
 
 namespace tenon::builder {
 namespace {
@@ -21,6 +24,27 @@ std::set<int> inputs_that_may_index(const runtime::Plan& plan) {
     }
   }
   return inputs;
+}
+
+// Few enough integers to be sizes or counts, rather than data.
+constexpr int64_t kFewIntegers = 8;
+
+// What to fill integers and bools with.
+struct Guess {
+  int64_t first, others;  // Of a tensor with few elements.
+  bool has_masks;         // Whether larger ones hold 0 and 1, or only 0.
+};
+
+constexpr auto kGuesses = std::to_array<Guess>({{3, 3, true}, {1, 1, false}, {-1, 1, false}, {0, 0, false}});
+
+ir::Tensor guess_input(const Guess& guess, DType dtype, const ir::Extents& shape, uint32_t seed) {
+  const int64_t count = ir::product(shape);
+  const bool is_few = count <= (dtype == DType::kBool ? 1 : kFewIntegers);
+  if ((!is_integer(dtype) && dtype != DType::kBool) || (!is_few && guess.has_masks))
+    return random_tensor(dtype, shape, seed, 0, 1);
+  std::vector<int64_t> values(count, is_few ? guess.others : 0);
+  if (is_few && count > 0 && is_signed_integer(dtype)) values[0] = guess.first;
+  return ir::Tensor::from(dtype, shape, values);
 }
 
 }  // namespace
@@ -48,6 +72,29 @@ std::vector<ir::Tensor> sample_inputs(const runtime::Plan& plan, const ir::Bindi
             : random_tensor(input.type.dtype, shape, position + 1, 0, 1));
   }
   return samples;
+}
+
+std::vector<std::vector<ir::Tensor>> guess_inputs(const std::vector<runtime::PlanPort>& inputs,
+                                                  const ir::Bindings& bindings) {
+  std::vector<std::vector<ir::Tensor>> guesses;
+  for (const Guess& guess : kGuesses) {
+    std::vector<ir::Tensor> tensors;
+    for (const runtime::PlanPort& input : inputs)
+      tensors.push_back(
+          guess_input(guess, input.type.dtype, ir::evaluate(input.type.shape, bindings), tensors.size() + 1));
+    if (std::ranges::count(guesses, tensors) == 0) guesses.push_back(std::move(tensors));
+  }
+  return guesses;
+}
+
+std::string failure_of(const std::function<void()>& run) {
+  try {
+    run();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    return error.what();
+  }
+  return {};
 }
 
 }  // namespace tenon::builder

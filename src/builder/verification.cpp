@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "builder/decisions.h"
 #include "builder/ground_truth.h"
 #include "builder/samples.h"
 #include "builder/step_check.h"
@@ -115,33 +116,68 @@ void check_replay(const runtime::Plan& plan, runtime::Workspace& workspace,
 
 }  // namespace
 
-Verification verify(const Compiled& compiled, const Configured& model, const ir::Bindings& bindings,
+Verification verify(const Compiled& compiled, const Configured& model, const Sample& sample,
                     const Site& site) {
   const runtime::Plan& plan = compiled.program->plan();
-  const std::vector<ir::Tensor> inputs = sample_inputs(plan, bindings);
-  const GroundTruth truth = compute_ground_truth(model, inputs, bindings, site);
+  const ir::Bindings& bindings = sample.bindings;
+  std::vector<ir::Tensor> inputs = sample.inputs ? *sample.inputs : sample_inputs(plan, bindings);
+  std::optional<GroundTruth> truth;
+  const auto find_truth = [&] { truth = compute_ground_truth(model, inputs, bindings, site); };
+  const std::string failure = failure_of(find_truth);
+  if (!truth) {
+    for (const std::vector<ir::Tensor>& guess : guess_inputs(plan.inputs, bindings)) {
+      inputs = guess;
+      if (failure_of(find_truth).empty()) break;
+    }
+  }
 
-  runtime::Workspace workspace(*compiled.program, bindings, site.stream);
-  runtime::verify(workspace.schedule(), plan, bindings);
-  workspace.upload_inputs(inputs);
-  workspace.poison();
-  Verification result{.overflowing = run_and_check_steps(compiled, workspace, site)};
-  const std::vector<ir::Tensor> outputs = workspace.download_outputs();
-  check_replay(plan, workspace, outputs, site.stream);
-
-  CheckInfo& report = result.report;
-  report.samples = "seeded random values";
-  report.reference = truth.source;
-  report.tolerance = site.options.tolerance.value_or(default_tolerance(model.graph, site));
+  Verification result;
+  if (truth) {
+    runtime::Workspace workspace(*compiled.program, bindings, site.stream);
+    runtime::verify(workspace.schedule(), plan, bindings);
+    workspace.upload_inputs(inputs);
+    workspace.poison();
+    ir::Sources overflowing = run_and_check_steps(compiled, workspace, site);
+    std::vector<ir::Tensor> outputs;
+    const std::string fault = failure_of([&] { outputs = workspace.download_outputs(); });
+    if (fault.empty()) {
+      check_replay(plan, workspace, outputs, site.stream);
+      if (model.follows_decisions)
+        truth->outputs = follow_decisions(model.graph, inputs, outputs, bindings, site.pool);
+      result = compare_outputs(model.graph, truth->outputs, outputs, site);
+    } else {
+      result.drift = fault + ", but not in the reference";
+      result.is_garbage = true;
+    }
+    result.overflowing = std::move(overflowing);
+    result.report.reference = truth->source;
+  } else {
+    result.report.gaps =
+        fmt::format("nothing was checked at these shapes, since no samples suit the model ({})", failure);
+  }
+  result.report.samples = kSampleOrigin;
   for (size_t input = 0; input < inputs.size(); ++input)
-    report.shapes[plan.inputs[input].name] = inputs[input].shape();
-  const auto comparable = [&, allows_steps = is_quantized(model.graph)](const ir::Tensor& tensor) {
+    result.report.shapes[plan.inputs[input].name] = inputs[input].shape();
+  return result;
+}
+
+Verification compare_outputs(const ir::Graph& model, std::span<const ir::Tensor> expected,
+                             std::span<const ir::Tensor> outputs, const Site& site) {
+  Verification result;
+  CheckInfo& report = result.report;
+  report.tolerance = site.options.tolerance.value_or(default_tolerance(model, site));
+  const auto comparable = [&, allows_steps = is_quantized(model)](const ir::Tensor& tensor) {
     return allows_steps ? as_numbers(tensor, site.pool) : tensor;
   };
   for (size_t output = 0; output < outputs.size(); ++output) {
-    const backends::Difference found =
-        backends::difference(comparable(truth.outputs[output]), comparable(outputs[output]));
-    const OutputError error{plan.outputs[output].name, found.relative_l2(kOutputFloor),
+    if (outputs[output].shape() != expected[output].shape()) {
+      result.drift = fmt::format("output '{}' is {}, not {}", model.outputs()[output].name,
+                                 outputs[output].type(), expected[output].type());
+      result.is_garbage = true;
+      continue;
+    }
+    const backends::Difference found = backends::difference(comparable(expected[output]), comparable(outputs[output]));
+    const OutputError error{model.outputs()[output].name, found.relative_l2(kOutputFloor),
                             found.worst_element(kOutputFloor)};
     report.outputs.push_back(error);
     result.is_garbage |= is_float(outputs[output].dtype()) &&

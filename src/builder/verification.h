@@ -4,6 +4,7 @@
 #include <string>
 
 #include "builder/interface.h"
+#include "builder/samples.h"
 #include "builder/site.h"
 #include "lowering/lowering.h"
 
@@ -26,7 +27,12 @@ struct Verification {
 // Runs the program at one shape. A step that disagrees with the interpreter on its own inputs, or a replay
 // that differs from running the steps one by one, is a fault in Tenon, and throws. Drift is for the caller to
 // judge.
-Verification verify(const Compiled& compiled, const Configured& model, const ir::Bindings& bindings,
+// If no made-up inputs suit the model, the report says so and has no outputs.
+Verification verify(const Compiled& compiled, const Configured& model, const Sample& sample,
                     const Site& site);
+
+// The end-to-end part of that, for the outputs of `model`.
+Verification compare_outputs(const ir::Graph& model, std::span<const ir::Tensor> expected,
+                             std::span<const ir::Tensor> outputs, const Site& site);
 
 }  // namespace tenon::builder

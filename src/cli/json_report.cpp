@@ -43,11 +43,8 @@ static void to_json(Json& json, const OutputError& error) {
 }
 
 static void to_json(Json& json, const CheckInfo& check) {
-  json = {{"shapes", check.shapes},
-          {"samples", check.samples},
-          {"reference", check.reference},
-          {"tolerance", check.tolerance},
-          {"outputs", check.outputs}};
+  json = {{"shapes", check.shapes},       {"samples", check.samples}, {"reference", check.reference},
+          {"tolerance", check.tolerance}, {"outputs", check.outputs}, {"gaps", check.gaps}};
 }
 
 namespace cli {
@@ -70,6 +67,7 @@ Json summary(const Description& engine) {
   json["parameters"] = engine.parameters;
   json["multiply_adds"] = engine.multiply_adds;
   json["memory"] = engine.memory;
+  json["needs_host"] = engine.needs_host;
   return json;
 }
 

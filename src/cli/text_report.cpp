@@ -39,12 +39,15 @@ std::string list_text(const std::vector<std::string>& names) {
 
 void print_heading(const Description& engine) {
   fmt::print("{} engine on {} ({})\n", name_of(engine.precision), engine.device, engine.device_name);
+  if (engine.needs_host) fmt::print("It needs the host, which reads sizes or conditions during each run\n");
 }
 
 void print_ports(const Description& engine) {
   Table table({{"Port"}, {"Name"}, {"Type"}, {"Shape"}, {}});
   const auto add = [&](const char* role, const PortInfo& port) {
-    const std::string sizes = shape_text(port.shape);
+    std::vector<std::string> known;
+    for (const int64_t size : port.shape) known.push_back(size < 0 ? "?" : std::to_string(size));
+    const std::string sizes = shape_text(known);
     const std::string dynamic =
         shape_text(port.dims) == sizes ? "" : fmt::format("dynamic: [{}]", fmt::join(port.dims, ", "));
     table.add({role, port.name, std::string(name_of(port.type)), sizes, dynamic});
@@ -92,7 +95,9 @@ void print_check(const CheckInfo& check) {
   about.add({"Checked at", fmt::to_string(fmt::join(shapes, " "))});
   about.add({"Samples", check.samples});
   about.add({"Reference", check.reference});
+  if (!check.gaps.empty()) about.add({"Gaps", check.gaps});
   about.print();
+  if (check.outputs.empty()) return;
 
   Table errors({{"Output"}, {"Relative L2 error", kRight}, {"Worst element", kRight}, {"Tolerance", kRight}});
   for (const OutputError& output : check.outputs) {

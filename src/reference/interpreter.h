@@ -23,7 +23,8 @@ class Observer {
 
   virtual void will_evaluate(const ir::Graph& /*graph*/, const ir::Node& /*node*/,
                              const ir::Bindings& /*bindings*/) {}
-  virtual void defined(const ir::Graph& /*graph*/, ir::Value /*value*/, const ir::Tensor& /*tensor*/) {}
+  // It may put another tensor of that type in its place.
+  virtual void defined(const ir::Graph& /*graph*/, ir::Value /*value*/, ir::Tensor& /*tensor*/) {}
   // Before a graph's first node, and whenever one of its nodes has bound symbols.
   virtual void bound(const ir::Graph& /*graph*/, const ir::Bindings& /*bindings*/) {}
   virtual void finished(const ir::Graph& /*graph*/) {}

@@ -38,6 +38,7 @@ Executor::Executor(std::shared_ptr<const Program> program)
   frame_.inputs.resize(input_staging_.size());
   frame_.outputs.resize(output_staging_.size());
   frame_.fault = fault_word_.get();
+  if (program_->plan().needs_host()) walker_.emplace(*program_, *stream_);
 }
 
 Executor::~Executor() {
@@ -49,22 +50,26 @@ Executor::~Executor() {
 }
 
 std::vector<Array> Executor::run(const NamedArrays& inputs) {
-  ShapedProgram& shaped = select(inputs);
-  check_input_memory(*program_, inputs_);
+  order_inputs(program_->plan(), inputs, inputs_);
   const Memory memory = has_input_in(Memory::kCuda) ? Memory::kCuda : Memory::kHost;
+  const std::vector<PlanPort>& ports = program_->plan().outputs;
   std::vector<Array> outputs;
-  outputs.reserve(shaped.output_shapes().size());
-  for (const PlanPort& port : program_->plan().outputs) {
-    Array output{port.type.dtype, shaped.output_shapes()[outputs.size()], nullptr, memory};
-    output.owner = memory == device_memory_ ? results_.take(output.bytes()) : allocate_zeroed(output.bytes());
-    output.data = output.owner.get();
-    outputs.push_back(std::move(output));
-  }
+  outputs.reserve(ports.size());
   const auto run_and_wait = [&] {
-    execute(shaped, outputs);
+    if (walker_) {
+      for (Held& result : walk())
+        deliver(outputs.emplace_back(new_result(result.dtype, result.shape, memory)),
+                walker_->address_of(result));
+    } else {
+      ShapedProgram& shaped = select();
+      check_input_memory(*program_, inputs_);
+      for (const ir::Extents& shape : shaped.output_shapes())
+        outputs.push_back(new_result(ports[outputs.size()].type.dtype, shape, memory));
+      execute(shaped, outputs);
+    }
     stream_->synchronize();
   };
-  if (memory == Memory::kCuda) {
+  if (memory == Memory::kCuda && device_memory_ == Memory::kCuda) {
     on_callers_stream(*stream_, nullptr, run_and_wait);
   } else {
     run_and_wait();
@@ -73,7 +78,18 @@ std::vector<Array> Executor::run(const NamedArrays& inputs) {
 }
 
 void Executor::enqueue(const NamedArrays& inputs, std::span<const Array> outputs, void* cuda_stream) {
-  ShapedProgram& shaped = select(inputs);
+  if (walker_) {
+    check_outputs(*program_, output_shapes(inputs), outputs);
+    return on_callers_stream(*stream_, cuda_stream, [&] {
+      std::vector<Held> results = walk();
+      // A result may be an input itself, whose memory the caller may also have given for an output.
+      for (Held& result : results) walker_->detach(result);
+      for (size_t i = 0; i < outputs.size(); ++i) deliver(outputs[i], walker_->address_of(results[i]));
+      stream_->synchronize();
+    });
+  }
+  order_inputs(program_->plan(), inputs, inputs_);
+  ShapedProgram& shaped = select();
   check_input_memory(*program_, inputs_);
   check_outputs(*program_, shaped.output_shapes(), outputs);
   const bool uses_host =
@@ -84,8 +100,63 @@ void Executor::enqueue(const NamedArrays& inputs, std::span<const Array> outputs
   });
 }
 
-ShapedProgram& Executor::select(const NamedArrays& inputs) {
-  order_inputs(program_->plan(), inputs, inputs_);
+std::vector<ir::Extents> Executor::output_shapes(const NamedArrays& inputs) {
+  const Plan& plan = program_->plan();
+  order_inputs(plan, inputs, inputs_);
+  if (!walker_) return select().output_shapes();
+  const ir::Bindings bindings = bind_inputs();
+  std::vector<ir::Extents> shapes;
+  for (const PlanPort& port : plan.outputs) {
+    if (std::ranges::any_of(port.type.shape,
+                            [&](const ir::Dim& size) { return plan.depends_on_data(size); })) {
+      throw bad_input("output '{}': its shape depends on the inputs' values, so only run can give it",
+                      port.name);
+    }
+    shapes.push_back(ir::evaluate(port.type.shape, bindings));
+  }
+  return shapes;
+}
+
+ir::Bindings Executor::bind_inputs() const {
+  std::vector<ir::Extents> shapes;
+  for (const Array* input : inputs_) shapes.push_back(input->shape);
+  return bind_shapes(program_->plan(), shapes);
+}
+
+Array Executor::new_result(DType dtype, ir::Extents shape, Memory memory) {
+  Array result{dtype, std::move(shape), nullptr, memory};
+  result.owner = memory == device_memory_ ? results_.take(result.bytes()) : allocate_zeroed(result.bytes());
+  result.data = result.owner.get();
+  return result;
+}
+
+std::vector<Held> Executor::walk() {
+  const ir::Bindings bindings = bind_inputs();
+  check_input_memory(*program_, inputs_);
+  std::vector<Held> tensors;
+  for (const Array* input : inputs_) {
+    Held& tensor = tensors.emplace_back(Held{input->type, input->shape});
+    const backends::Buffer borrowed(backends::Buffer(), start_of(*input));
+    if (input->memory != device_memory_) {
+      tensor.host.emplace(tensor.dtype, tensor.shape, Bytes(borrowed, input->bytes()));
+    } else {
+      tensor.memory = borrowed;
+      if (!is_usable_in_place(*input)) walker_->detach(tensor);
+    }
+  }
+  return walker_->run(std::move(tensors), bindings);
+}
+
+void Executor::deliver(const Array& output, Address from) {
+  if (from == output.data || output.bytes() == 0) return;
+  if (output.memory == Memory::kHost) {
+    stream_->download(std::span(start_of(output), output.bytes()), from);
+  } else {
+    stream_->copy(start_of(output), from, output.bytes());
+  }
+}
+
+ShapedProgram& Executor::select() {
   const auto seen = std::ranges::find_if(shapes_, [&](const ShapedProgram& shaped) {
     return std::ranges::equal(inputs_, shaped.input_shapes(), {}, &Array::shape);
   });
@@ -93,9 +164,7 @@ ShapedProgram& Executor::select(const NamedArrays& inputs) {
     shapes_.splice(shapes_.begin(), shapes_, seen);
     return shapes_.front();
   }
-  std::vector<ir::Extents> shapes;
-  for (const Array* input : inputs_) shapes.push_back(input->shape);
-  shapes_.emplace_front(*program_, std::move(shapes));
+  shapes_.emplace_front(*program_, bind_inputs());
   if (shapes_.size() > kRememberedShapes) {
     stream_->synchronize();  // Its recording may still be running.
     shapes_.pop_back();
@@ -126,15 +195,7 @@ void Executor::execute(ShapedProgram& shaped, std::span<const Array> outputs) {
   shaped.replay(*stream_, frame_);
   if (shaped.checks_indices()) program_->check_fault(*stream_, frame_.fault);
 
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Array& output = outputs[i];
-    if (frame_.outputs[i] == output.data || output.bytes() == 0) continue;
-    if (output.memory == Memory::kHost) {
-      stream_->download(std::span(start_of(output), output.bytes()), frame_.outputs[i]);
-    } else {
-      stream_->copy(start_of(output), frame_.outputs[i], output.bytes());
-    }
-  }
+  for (size_t i = 0; i < outputs.size(); ++i) deliver(outputs[i], frame_.outputs[i]);
 }
 
 // Never null, even for no bytes: a step with an empty operand still gets an address for it.

@@ -8,6 +8,7 @@
 #include "runtime/arguments.h"
 #include "runtime/result_pool.h"
 #include "runtime/shaped_program.h"
+#include "runtime/walker.h"
 
 namespace tenon::runtime {
 
@@ -29,13 +30,14 @@ class Executor {
   // inputs or still reads an earlier result whose memory it takes over.
   std::vector<Array> run(const NamedArrays& inputs);
 
-  // Waits only if an array is on the host, or if the plan checks indices.
+  // Waits only if an array is on the host, or if the plan checks indices or needs the host.
   void enqueue(const NamedArrays& inputs, std::span<const Array> outputs, void* cuda_stream);
 
-  std::vector<ir::Extents> output_shapes(const NamedArrays& inputs) { return select(inputs).output_shapes(); }
+  // This and enqueue throw if a shape depends on data.
+  std::vector<ir::Extents> output_shapes(const NamedArrays& inputs);
 
-  // Of the arena, the staging buffers and the fault word. Results are the caller's.
-  int64_t allocations() const { return allocations_; }
+  // Of the arena, the staging buffers, the fault word and a script's tensors. Results are the caller's.
+  int64_t allocations() const { return allocations_ + (walker_ ? walker_->allocations() : 0); }
 
  private:
   struct Scratch {
@@ -43,7 +45,11 @@ class Executor {
     int64_t capacity = 0;
   };
 
-  ShapedProgram& select(const NamedArrays& inputs);
+  ir::Bindings bind_inputs() const;
+  Array new_result(DType dtype, ir::Extents shape, Memory memory);
+  std::vector<Held> walk();
+  void deliver(const Array& output, backends::Address from);
+  ShapedProgram& select();
   void execute(ShapedProgram& shaped, std::span<const Array> outputs);
   backends::Address reserve(Scratch& scratch, int64_t bytes);
   bool is_usable_in_place(const Array& array) const;
@@ -58,6 +64,7 @@ class Executor {
   backends::Buffer fault_word_;
   int64_t allocations_ = 1;
   std::list<ShapedProgram> shapes_;  // The most recently used first.
+  std::optional<Walker> walker_;     // If the program needs the host.
 
   // Of the current run; members so that a run does not allocate them.
   std::vector<const Array*> inputs_;

@@ -3,22 +3,19 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/flow.h"
 
 namespace tenon::runtime {
 namespace {
 
 // -1 unless the size is a symbol by itself.
-int symbol_number(const ir::Dim& size) {
-  if (size.is_constant()) return -1;
-  const int number = size.terms().front().factors.front().number;
-  return size == ir::Dim::symbol(number) ? number : -1;
-}
+int symbol_of(const ir::Dim& size) { return ir::is_lone_symbol(size) ? ir::symbol_number(size) : -1; }
 
 // Gives each symbol the size of the first input axis that it names, and holds all other axes to that.
 class ShapeBinder {
  public:
   ShapeBinder(const Plan& plan, std::span<const ir::Extents> shapes)
-      : plan_(plan), shapes_(shapes), bindings_(plan.symbols.size()), givers_(plan.symbols.size(), -1) {}
+      : plan_(plan), shapes_(shapes), bindings_(plan.typical_bindings()), givers_(plan.symbols.size(), -1) {}
 
   ir::Bindings bind() && {
     for (int input = 0; input < std::ssize(shapes_); ++input) read_symbols(input);
@@ -39,7 +36,7 @@ class ShapeBinder {
       throw mismatch(input, fmt::format("the rank must be {}, not {}", expected.size(), found.size()));
     }
     for (size_t axis = 0; axis < found.size(); ++axis) {
-      const int number = symbol_number(expected[axis]);
+      const int number = symbol_of(expected[axis]);
       if (number < 0 || givers_[number] >= 0) continue;
       const Symbol& symbol = plan_.symbols[number];
       if (found[axis] < symbol.min) {
@@ -58,7 +55,7 @@ class ShapeBinder {
     for (size_t axis = 0; axis < expected.size(); ++axis) {
       const int64_t size = expected[axis].evaluate(bindings_);
       if (size == shapes_[input][axis]) continue;
-      const int number = symbol_number(expected[axis]);
+      const int number = symbol_of(expected[axis]);
       const std::string origin =
           number < 0 ? "" : fmt::format(", as in input '{}'", plan_.inputs[givers_[number]].name);
       throw mismatch(input, fmt::format("axis {} must be {}{}", axis, size, origin));
@@ -98,6 +95,17 @@ int64_t PlanPort::bytes(const ir::Bindings& bindings) const {
   return ir::product(factors);
 }
 
+std::vector<PlanPort> plan_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
+  std::vector<PlanPort> result;
+  for (const ir::Port& port : ports) result.push_back({port.name, graph.type(port.value)});
+  return result;
+}
+
+bool Plan::depends_on_data(const ir::Dim& size) const {
+  return std::ranges::any_of(ir::symbols_in(ir::Shape{size}),
+                             [&](int symbol) { return symbols[symbol].depends_on_data; });
+}
+
 ir::Bindings Plan::typical_bindings() const {
   ir::Bindings bindings;
   for (const Symbol& symbol : symbols) bindings.push_back(symbol.typical);
@@ -120,7 +128,7 @@ ir::Bindings bind_named_shapes(const Plan& plan, const std::map<std::string, ir:
   for (const auto& [name, shape] : shapes) {
     const ir::Shape& expected = plan.inputs[find_input(plan, name)].type.shape;
     for (size_t axis = 0; axis < std::min(shape.size(), expected.size()); ++axis) {
-      if (const int number = symbol_number(expected[axis]); number >= 0) bindings[number] = shape[axis];
+      if (const int number = symbol_of(expected[axis]); number >= 0) bindings[number] = shape[axis];
     }
   }
   std::vector<ir::Extents> all;

@@ -7,6 +7,7 @@
 
 #include "backends/backend.h"
 #include "ir/graph.h"
+#include "runtime/script.h"
 
 namespace tenon::runtime {
 
@@ -44,16 +45,20 @@ struct PlanPort {
   int64_t bytes(const ir::Bindings& bindings) const;
 };
 
-// A dynamic size. Each is the size of at least one input axis.
+std::vector<PlanPort> plan_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports);
+
+// A dynamic size.
 struct Symbol {
   std::string name;
   int64_t min = 0;
   int64_t typical = 1;  // What the plan was tuned for.
   std::optional<int64_t> max;
-  TENON_FIELDS(name, min, typical, max)
+  bool depends_on_data = false;  // If not, it is the size of an input axis.
+  TENON_FIELDS(name, min, typical, max, depends_on_data)
 };
 
-// A model compiled for one target, for all shapes. Running the steps in order gives the outputs.
+// A model compiled for one target, for all shapes. Running the steps in order gives the outputs. A model that
+// needs the host has no steps of its own, but a script and parts.
 struct Plan {
   std::vector<Symbol> symbols;
   std::vector<ir::Guard> guards;
@@ -63,15 +68,23 @@ struct Plan {
   std::vector<ir::Dim> arena_buffers;  // Their sizes in bytes. Each shape gives them offsets of its own.
   std::vector<Step> steps;
   bool runs_branches_side_by_side = true;  // If not, each step follows the one before it.
+
+  Script script;
+  std::vector<Plan> parts;  // They number symbols and layers as this plan does, which alone keeps the layers.
+  std::vector<int> used_symbols;  // Of a part.
+  bool can_run_as_tuned = true;   // Of a part: whether its typical sizes are valid.
   TENON_FIELDS(symbols, guards, inputs, outputs, layers, constants, arena_buffers, steps,
-               runs_branches_side_by_side)
+               runs_branches_side_by_side, script, parts, used_symbols, can_run_as_tuned)
+
+  bool needs_host() const { return !script.blocks.empty(); }
+  bool depends_on_data(const ir::Dim& size) const;
 
   ir::Bindings typical_bindings() const;
   std::vector<std::string> symbol_names() const;
 };
 
-// The symbols' values for inputs of these shapes, in the plan's order. Throws, naming the input, if a rank or
-// size is wrong or out of range, or a guard fails.
+// The symbols' values for inputs of these shapes, in the plan's order; those that depend on data are typical.
+// Throws, naming the input, if a rank or size is wrong or out of range, or a guard fails.
 ir::Bindings bind_shapes(const Plan& plan, std::span<const ir::Extents> input_shapes);
 
 // The same, by input name. An input that is left out is as typical as the others allow.

@@ -8,8 +8,11 @@ namespace tenon::runtime {
 
 using backends::Address;
 
-Program::Program(Plan plan, std::shared_ptr<backends::Device> device)
-    : plan_(std::move(plan)), device_(std::move(device)) {
+Program::Program(Plan plan, std::shared_ptr<backends::Device> device,
+                 std::vector<std::shared_ptr<const Program>> parts)
+    : plan_(std::move(plan)), device_(std::move(device)), parts_(std::move(parts)) {
+  while (parts_.size() < plan_.parts.size())
+    parts_.push_back(std::make_shared<const Program>(plan_.parts[parts_.size()], device_));
   place_constants();
   for (const Step& step : plan_.steps) executables_.push_back(device_->load(step.kernel));
 }
@@ -72,11 +75,15 @@ void Program::check_fault(backends::Stream& stream, Address fault) const {
   stream.download(std::as_writable_bytes(std::span(&code, 1)), fault);
   if (code == 0) return;
   stream.fill(fault, std::byte{0}, sizeof code);
+  throw index_fault(plan_.steps.at(code - 1), plan_.layers);
+}
+
+Error index_fault(const Step& step, std::span<const ir::SourceLayer> layers) {
   std::vector<std::string> names;
-  for (const int layer : plan_.steps.at(code - 1).sources) {
-    names.push_back(fmt::format("'{}' ({})", plan_.layers[layer].name, plan_.layers[layer].op));
+  for (const int layer : step.sources) {
+    names.push_back(fmt::format("'{}' ({})", layers[layer].name, layers[layer].op));
   }
-  throw bad_input("an index is out of range in layer {}", fmt::join(names, " + "));
+  return bad_input("an index is out of range in layer {}", fmt::join(names, " + "));
 }
 
 backends::Buffer allocate_fault_word(backends::Device& device, backends::Stream& stream) {

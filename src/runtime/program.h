@@ -6,6 +6,7 @@
 #include "backends/backend.h"
 #include "runtime/plan.h"
 #include "runtime/schedule.h"
+#include "tenon/error.h"
 
 namespace tenon::runtime {
 
@@ -19,10 +20,13 @@ struct Frame {
 // A plan on a device: its kernels loaded and its constants uploaded. It never changes, and threads share it.
 class Program {
  public:
-  Program(Plan plan, std::shared_ptr<backends::Device> device);
+  // It loads the plan's parts, unless it is given them.
+  Program(Plan plan, std::shared_ptr<backends::Device> device,
+          std::vector<std::shared_ptr<const Program>> parts = {});
 
   const Plan& plan() const { return plan_; }
   backends::Device& device() const { return *device_; }
+  const std::vector<std::shared_ptr<const Program>>& parts() const { return parts_; }
 
   backends::Address address_of(const Location& location, const Schedule& schedule, const Frame& frame,
                                const ir::Bindings& bindings) const;
@@ -39,10 +43,14 @@ class Program {
 
   Plan plan_;
   std::shared_ptr<backends::Device> device_;
+  std::vector<std::shared_ptr<const Program>> parts_;
   backends::Buffer constant_memory_;
   std::vector<backends::Address> constants_;
   std::vector<std::unique_ptr<backends::Executable>> executables_;
 };
+
+// For a step that has set the fault word.
+Error index_fault(const Step& step, std::span<const ir::SourceLayer> layers);
 
 // A cleared fault word.
 backends::Buffer allocate_fault_word(backends::Device& device, backends::Stream& stream);

@@ -56,7 +56,10 @@ backends::Buffer ResultPool::take(int64_t bytes) {
       shelf.pop_back();
     }
   }
-  if (loan.block == nullptr) loan.block = device_.allocate(loan.size);
+  if (loan.block == nullptr) {
+    loan.block = device_.allocate(loan.size);
+    ++allocations_;
+  }
   std::byte* start = loan.block.get();
   return {start, std::move(loan)};
 }

@@ -17,6 +17,7 @@ class ResultPool {
   ResultPool(backends::Device& device, size_t spares);
 
   backends::Buffer take(int64_t bytes);
+  int64_t allocations() const { return allocations_; }
 
  private:
   struct Shelves;
@@ -24,6 +25,7 @@ class ResultPool {
 
   backends::Device& device_;
   std::shared_ptr<Shelves> shelves_;
+  int64_t allocations_ = 0;
 };
 
 }  // namespace tenon::runtime

@@ -4,13 +4,12 @@
 
 namespace tenon::runtime {
 
-ShapedProgram::ShapedProgram(const Program& program, std::vector<ir::Extents> input_shapes)
-    : program_(program),
-      input_shapes_(std::move(input_shapes)),
-      bindings_(bind_shapes(program.plan(), input_shapes_)),
-      schedule_(make_schedule(program.plan(), bindings_)) {
+ShapedProgram::ShapedProgram(const Program& program, ir::Bindings bindings)
+    : program_(program), bindings_(std::move(bindings)), schedule_(make_schedule(program.plan(), bindings_)) {
   const Plan& plan = program.plan();
   verify(schedule_, plan, bindings_);
+  for (const PlanPort& input : plan.inputs)
+    input_shapes_.push_back(ir::evaluate(input.type.shape, bindings_));
   for (const PlanPort& output : plan.outputs)
     output_shapes_.push_back(ir::evaluate(output.type.shape, bindings_));
   checks_indices_ = std::ranges::any_of(

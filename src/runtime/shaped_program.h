@@ -10,9 +10,10 @@ namespace tenon::runtime {
 // A program at one shape: its verified schedule, and a recording that follows the memory of each run.
 class ShapedProgram {
  public:
-  // Throws if the shapes do not suit the plan. The program must outlive it.
-  ShapedProgram(const Program& program, std::vector<ir::Extents> input_shapes);
+  // The bindings suit the plan, and the program must outlive it.
+  ShapedProgram(const Program& program, ir::Bindings bindings);
 
+  const ir::Bindings& bindings() const { return bindings_; }
   const std::vector<ir::Extents>& input_shapes() const { return input_shapes_; }
   const std::vector<ir::Extents>& output_shapes() const { return output_shapes_; }
   int64_t arena_bytes() const { return schedule_.arena_bytes; }

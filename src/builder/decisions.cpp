@@ -1,0 +1,92 @@
+#include "builder/decisions.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/format.h"
+#include "ir/flow.h"
+#include "reference/interpreter.h"
+
+namespace tenon::builder {
+namespace {
+
+using ir::ScalarOp;
+
+bool can_jump(const ir::Graph& graph, const ir::Node& node) {
+  if (ir::is_control(node.op)) return false;
+  if (!is_float(graph.type(node.output()).dtype) || node.as<ir::Quantize>() != nullptr) return true;
+  const auto* elementwise = node.as<ir::Elementwise>();
+  const auto steps = {ScalarOp::kFloor, ScalarOp::kCeil, ScalarOp::kRound, ScalarOp::kRem};
+  return elementwise != nullptr && std::ranges::count(steps, elementwise->op) > 0;
+}
+
+bool only_moves(const ir::Node& node) {
+  return node.inputs.empty() || node.as<ir::Reshape>() != nullptr || node.as<ir::Transpose>() != nullptr ||
+         node.as<ir::Broadcast>() != nullptr || node.as<ir::Slice>() != nullptr ||
+         node.as<ir::Concat>() != nullptr || node.as<ir::Gather>() != nullptr;
+}
+
+// By decision: the floats that it reads and that arithmetic has made. Others are the same on both sides.
+std::map<ir::Value, std::vector<ir::Value>> find_decisions(const ir::Graph& graph, bool has_rounded_inputs) {
+  std::vector<bool> is_rounded(graph.value_count(), has_rounded_inputs);
+  std::map<ir::Value, std::vector<ir::Value>> decisions;
+  for (const ir::Node& node : graph.nodes()) {
+    std::vector<ir::Value> rounded = node.inputs;
+    std::erase_if(rounded, [&](ir::Value input) {
+      return !is_rounded[input.number] || !is_float(graph.type(input).dtype);
+    });
+    is_rounded[node.output().number] = !rounded.empty() || !only_moves(node);
+    if (!rounded.empty() && can_jump(graph, node)) decisions[node.output()] = rounded;
+  }
+  return decisions;
+}
+
+bool has_decisions(const ir::Graph& graph, bool has_rounded_inputs) {
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::Graph* subgraph : ir::subgraphs_of(node.op)) {
+      if (has_decisions(*subgraph, true)) return true;
+    }
+  }
+  return !find_decisions(graph, has_rounded_inputs).empty();
+}
+
+class Follower : public reference::Observer {
+ public:
+  std::map<ir::Value, ir::Tensor> decided;
+
+  void defined(const ir::Graph& /*graph*/, ir::Value value, ir::Tensor& tensor) override {
+    if (const auto entry = decided.find(value); entry != decided.end()) tensor = entry->second;
+  }
+};
+
+}  // namespace
+
+bool has_decisions(const ir::Graph& graph) { return has_decisions(graph, false); }
+
+ir::Graph expose_decisions(ir::Graph graph) {
+  std::set<ir::Value> exposed;
+  for (const ir::Port& output : graph.outputs()) exposed.insert(output.value);
+  for (auto [decision, values] : find_decisions(graph, false)) {
+    values.push_back(decision);
+    for (const ir::Value value : values) {
+      if (exposed.insert(value).second)
+        graph.add_output(
+            fmt::format("%{} of {}", value.number, graph.describe(graph.producer(value)->sources)), value);
+    }
+  }
+  return graph;
+}
+
+std::vector<ir::Tensor> follow_decisions(const ir::Graph& exposed, std::span<const ir::Tensor> inputs,
+                                         std::span<const ir::Tensor> outputs, const ir::Bindings& bindings,
+                                         ThreadPool& pool) {
+  const auto decisions = find_decisions(exposed, false);
+  Follower follower;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (decisions.contains(exposed.outputs()[i].value))
+      follower.decided[exposed.outputs()[i].value] = outputs[i];
+  }
+  return reference::run(exposed, inputs, bindings, pool, &follower);
+}
+
+}  // namespace tenon::builder

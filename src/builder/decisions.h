@@ -1,0 +1,25 @@
+#pragma once
+
+// A decision is a node whose result can jump when a float that it reads is rounded another way: a comparison,
+// a sort, or a rounding to whole numbers. Near a tie, the engine and the reference may honestly disagree.
+
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "ir/graph.h"
+
+namespace tenon::builder {
+
+// In sub-graphs too.
+bool has_decisions(const ir::Graph& graph);
+
+// The straight-line graph, with each decision and the floats that it reads as further outputs.
+ir::Graph expose_decisions(ir::Graph graph);
+
+// Interprets such a graph, but takes each decision as it stands in an engine's `outputs`.
+std::vector<ir::Tensor> follow_decisions(const ir::Graph& exposed, std::span<const ir::Tensor> inputs,
+                                         std::span<const ir::Tensor> outputs, const ir::Bindings& bindings,
+                                         ThreadPool& pool);
+
+}  // namespace tenon::builder
