@@ -71,6 +71,10 @@ nb::ndarray<nb::array_api> to_dlpack(const Array& array, int gpu) {
           on_gpu ? gpu : 0};
 }
 
+Array as_bytes(const Array& array) {
+  return {DType::kUint8, {array.bytes()}, array.data, array.memory, array.owner};
+}
+
 }  // namespace
 
 DType parse_dtype(std::string_view name) {
@@ -83,6 +87,8 @@ void bind_array(nb::module_& module) {
   nb::class_<Array>(module, "Array")
       .def_static("at_address", at_address)
       .def_static("from_dlpack", from_dlpack)
+      .def_ro("shape", &Array::shape)
+      .def("as_bytes", as_bytes)
       .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
 }
 

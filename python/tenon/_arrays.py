@@ -60,6 +60,12 @@ class Place(ABC):
     def run(self, context: _native.Context, inputs: Mapping[str, Any], types: Sequence[str]) -> list[Any]:
         """Takes arrays of this place, and returns new ones of `types`."""
 
+    def run_unshaped(
+        self, context: _native.Context, inputs: Mapping[str, Any], types: Sequence[str]
+    ) -> list[Any]:
+        """The same, where the outputs' shapes depend on the inputs' values."""
+        return self.run(context, inputs, types)
+
 
 class _AllocatingPlace(Place):
     """Its library allocates the outputs, and the engine's work joins that library's current stream."""
@@ -76,6 +82,9 @@ class _AllocatingPlace(Place):
     def stream(self) -> int:
         return 0
 
+    def wait(self) -> None:
+        """For the work on the current stream."""
+
     def _view(self, array: Any) -> _native.Array:
         on_gpu = self.gpu is not None
         return _native.Array.at_address(_tenon_type(array), tuple(array.shape), self.address(array), on_gpu)
@@ -88,6 +97,22 @@ class _AllocatingPlace(Place):
         shapes = context.output_shapes(views)
         outputs = [self.empty(shape, _LIBRARY_TYPES[type]) for shape, type in zip(shapes, types, strict=True)]
         context.enqueue(views, [self._view(output) for output in outputs], self.stream())
+        return outputs
+
+    def run_unshaped(
+        self, context: _native.Context, inputs: Mapping[str, Any], types: Sequence[str]
+    ) -> list[Any]:
+        dense = {name: self.row_major(array) for name, array in inputs.items()}
+        self.wait()
+        results = context.run({name: self._view(array) for name, array in dense.items()})
+        outputs = []
+        for result, type in zip(results, types, strict=True):
+            outputs.append(self.empty(result.shape, _LIBRARY_TYPES[type]))
+            if 0 not in result.shape:
+                # As bytes, since the libraries exchange only some types.
+                elements = self.library.from_dlpack(result.as_bytes().to_dlpack(self.gpu or 0))
+                outputs[-1].reshape(-1).view(self.library.uint8)[...] = elements
+        self.wait()
         return outputs
 
 
@@ -131,6 +156,10 @@ class _Torch(_AllocatingPlace):
     def stream(self) -> int:
         return 0 if self.gpu is None else int(self.library.cuda.current_stream(self.gpu).cuda_stream)
 
+    def wait(self) -> None:
+        if self.gpu is not None:
+            self.library.cuda.current_stream(self.gpu).synchronize()
+
 
 class _CuPy(_AllocatingPlace):
     def adopt(self, array: np.ndarray[Any, Any]) -> Any:
@@ -148,6 +177,15 @@ class _CuPy(_AllocatingPlace):
 
     def stream(self) -> int:
         return int(self.library.cuda.get_current_stream().ptr)
+
+    def wait(self) -> None:
+        self.library.cuda.get_current_stream().synchronize()
+
+    def run_unshaped(
+        self, context: _native.Context, inputs: Mapping[str, Any], types: Sequence[str]
+    ) -> list[Any]:
+        with self.library.cuda.Device(self.gpu):
+            return super().run_unshaped(context, inputs, types)
 
     def run(self, context: _native.Context, inputs: Mapping[str, Any], types: Sequence[str]) -> list[Any]:
         with self.library.cuda.Device(self.gpu):

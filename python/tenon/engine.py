@@ -29,6 +29,7 @@ class Engine:
         self._device = description.device
         self._output_names = [output.name for output in description.outputs]
         self._output_types = [output.type for output in description.outputs]
+        self._is_shaped = all(-1 not in output.shape for output in description.outputs)
 
     def __repr__(self) -> str:
         return f"<tenon.Engine on {self._device}, with outputs {self._output_names}>"
@@ -52,7 +53,8 @@ class Engine:
         if not isinstance(inputs, Mapping):
             raise BadInputError(f"expected a dict of arrays by input name, found {type(inputs).__name__}")
         place, arrays = _arrays.gather(inputs, self._device, self._output_types)
-        outputs = place.run(self._context(), arrays, self._output_types)
+        run = place.run if self._is_shaped else place.run_unshaped
+        outputs = run(self._context(), arrays, self._output_types)
         return dict(zip(self._output_names, outputs, strict=True))
 
     def save(self, path: Path) -> None:

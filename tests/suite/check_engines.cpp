@@ -30,7 +30,7 @@ double tolerance_for(const ir::Graph& graph, Precision precision) {
 
 BuildOptions options_for(const Case& net, Tier tier, Precision precision) {
   BuildOptions options{.precision = precision, .effort = 0, .tier = tier, .strict = true};
-  for (size_t symbol = 0; net.has_ranges && symbol < net.graph.symbols.size(); ++symbol) {
+  for (size_t symbol = 0; net.has_ranges && symbol < net.runs().front().size(); ++symbol) {
     ir::Extents sizes;
     for (const ir::Bindings& bindings : net.runs()) sizes.push_back(bindings[symbol]);
     options.dims[net.graph.symbols[symbol]] = {std::ranges::min(sizes), sizes[0], std::ranges::max(sizes)};

@@ -4,6 +4,7 @@
 #include "base/archive.h"
 #include "builder/assembly.h"
 #include "builder/precision.h"
+#include "ir/flow.h"
 #include "suite/suite.h"
 
 namespace tenon::test {
@@ -180,6 +181,7 @@ Allowance allowance_for(Precision precision, int64_t products) {
 }  // namespace
 
 void check_tactics(Case& net, const Backend& backend) {
+  if (ir::has_control(net.graph)) GTEST_SKIP() << "only straight-line graphs are lowered whole";
   ir::Bindings largest = net.runs().front();
   for (const ir::Bindings& bindings : net.runs()) {
     std::ranges::transform(largest, bindings, largest.begin(), std::ranges::max);

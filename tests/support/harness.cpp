@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/walker.h"
+
 namespace tenon::test {
 namespace {
 
@@ -28,11 +30,30 @@ testing::AssertionResult all_agree(const ir::Tensor& expected, const ir::Tensor&
   return testing::AssertionFailure() << text;
 }
 
+std::vector<ir::Tensor> walk(const runtime::Program& program, backends::Stream& stream,
+                             std::span<const ir::Tensor> inputs) {
+  runtime::Walker walker(program, stream);
+  std::vector<runtime::Held> held;
+  std::vector<ir::Extents> shapes;
+  for (const ir::Tensor& input : inputs) {
+    held.push_back(runtime::Held::on_host(input));
+    shapes.push_back(input.shape());
+  }
+  const ir::Bindings bindings = runtime::bind_shapes(program.plan(), shapes);
+  // The second run replays the recordings of the first, over other buffers.
+  const std::vector<runtime::Held> first = walker.run(held, bindings);
+  std::vector<ir::Tensor> outputs;
+  for (runtime::Held& output : walker.run(held, bindings)) outputs.push_back(walker.contents_of(output));
+  return outputs;
+}
+
 }  // namespace
 
 std::vector<ir::Tensor> run(const runtime::Program& program, std::span<const ir::Tensor> inputs,
-                            const ir::Bindings& bindings) {
+                            ir::Bindings bindings) {
   const auto stream = program.device().create_stream(backends::StreamUse::kBuilding);
+  if (program.plan().needs_host()) return walk(program, *stream, inputs);
+  bindings.resize(program.plan().symbols.size());
   runtime::Workspace workspace(program, bindings, *stream);
   workspace.upload_inputs(inputs);
   workspace.poison();

@@ -19,7 +19,7 @@ struct Transcript {
 
 // Replays a program over poisoned memory.
 std::vector<ir::Tensor> run(const runtime::Program& program, std::span<const ir::Tensor> inputs,
-                            const ir::Bindings& bindings = {});
+                            ir::Bindings bindings = {});
 
 enum class Match {
   kOverall,      // Errors count relative to the whole tensor, as suits sums.

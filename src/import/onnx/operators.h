@@ -36,7 +36,6 @@ const Operator* find_operator(std::string_view name);
 std::vector<Operator> activations();
 std::vector<Operator> arithmetic();
 std::vector<Operator> attention();
-std::vector<Operator> control();
 std::vector<Operator> conversions();
 std::vector<Operator> einsum();
 std::vector<Operator> gathering();
