@@ -16,7 +16,7 @@ from tenon import _native
 from tenon.errors import BadInputError
 
 # Tenon's names for element types, and the names that all four libraries use.
-_LIBRARY_TYPES = {
+LIBRARY_TYPES = {
     "fp16": "float16",
     "bf16": "bfloat16",
     "fp32": "float32",
@@ -29,7 +29,7 @@ _LIBRARY_TYPES = {
     "fp4e2m1": "float4_e2m1fn",
     "bool": "bool",
 } | {f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)}
-_TENON_TYPES = {theirs: ours for ours, theirs in _LIBRARY_TYPES.items()}
+_TENON_TYPES = {theirs: ours for ours, theirs in LIBRARY_TYPES.items()}
 # The other libraries pack these, or lack them.
 _NUMPY_ONLY_TYPES = {"fp4e2m1", "int4", "uint4", "int2", "uint2"}
 
@@ -95,7 +95,7 @@ class _AllocatingPlace(Place):
         dense = {name: self.row_major(array) for name, array in inputs.items()}
         views = {name: self._view(array) for name, array in dense.items()}
         shapes = context.output_shapes(views)
-        outputs = [self.empty(shape, _LIBRARY_TYPES[type]) for shape, type in zip(shapes, types, strict=True)]
+        outputs = [self.empty(shape, LIBRARY_TYPES[type]) for shape, type in zip(shapes, types, strict=True)]
         context.enqueue(views, [self._view(output) for output in outputs], self.stream())
         return outputs
 
@@ -107,7 +107,7 @@ class _AllocatingPlace(Place):
         results = context.run({name: self._view(array) for name, array in dense.items()})
         outputs = []
         for result, type in zip(results, types, strict=True):
-            outputs.append(self.empty(result.shape, _LIBRARY_TYPES[type]))
+            outputs.append(self.empty(result.shape, LIBRARY_TYPES[type]))
             if 0 not in result.shape:
                 # As bytes, since the libraries exchange only some types.
                 elements = self.library.from_dlpack(result.as_bytes().to_dlpack(self.gpu or 0))
@@ -261,7 +261,9 @@ def gather(
     )
     if not isinstance(target, _NumPy):
         for type in _NUMPY_ONLY_TYPES.intersection([*map(_tenon_type, inputs.values()), *output_types]):
-            raise BadInputError(f"expected NumPy arrays for an engine that takes or gives {type}, found {target}")
+            raise BadInputError(
+                f"expected NumPy arrays for an engine that takes or gives {type}, found {target}"
+            )
     gathered = dict(inputs)
     for name, place in places.items():
         if place == target:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from tenon import _arrays, _native
+from tenon import _arrays, _containers, _native
 from tenon.description import Description, Timing
 from tenon.errors import BadInputError
 
@@ -29,6 +29,8 @@ class Engine:
         self._device = description.device
         self._output_names = [output.name for output in description.outputs]
         self._output_types = [output.type for output in description.outputs]
+        self._inputs = {port.name: port for port in description.inputs}
+        self._has_containers = _containers.any_among([*self._inputs, *self._output_names])
         self._is_shaped = all(-1 not in output.shape for output in description.outputs)
 
     def __repr__(self) -> str:
@@ -49,13 +51,18 @@ class Engine:
 
         With PyTorch or CuPy arrays on the GPU, the work is queued on that library's current stream, and may
         still be running on return.
+
+        A sequence is a list of arrays, and an optional that is not present is None.
         """
         if not isinstance(inputs, Mapping):
             raise BadInputError(f"expected a dict of arrays by input name, found {type(inputs).__name__}")
+        if self._has_containers:
+            inputs = _containers.pack(inputs, self._inputs)
         place, arrays = _arrays.gather(inputs, self._device, self._output_types)
         run = place.run if self._is_shaped else place.run_unshaped
         outputs = run(self._context(), arrays, self._output_types)
-        return dict(zip(self._output_names, outputs, strict=True))
+        results = dict(zip(self._output_names, outputs, strict=True))
+        return _containers.unpack(results) if self._has_containers else results
 
     def save(self, path: Path) -> None:
         """Replaces `path` in one step: after a failure, a file that was there is as it was."""

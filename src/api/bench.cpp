@@ -180,7 +180,8 @@ BenchResult bench(const Engine& engine, const BenchOptions& options) {
         throw bad_input("a benchmark's duration: expected 0 or more seconds, found {}", seconds);
       }
     }
-    const runtime::Program& program = *engine.state().program;
+    const Engine chosen = api::engine_for(engine, options.shapes);
+    const runtime::Program& program = *chosen.state().program;
     const ir::Bindings bindings = runtime::bind_named_shapes(program.plan(), options.shapes);
     if (program.plan().needs_host()) return bench_script(program, bindings, options);
     Bench timer(program, bindings);

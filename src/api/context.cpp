@@ -5,9 +5,29 @@
 namespace tenon {
 
 struct Context::State {
-  explicit State(const Engine& engine) : executor(engine.state().program) {}
+  explicit State(const Engine& given) : engine(given), executor(given.state().program) {}
 
+  // Calls `use` with the executor that serves these inputs. One that refuses their shapes has done nothing.
+  template <class Use>
+  auto with_executor(const Inputs& inputs, const Use& use) {
+    return api::guarded([&] {
+      try {
+        return use(executor);
+      } catch (const Error&) {
+        Shapes shapes;
+        for (const auto& [name, array] : inputs) shapes[name] = array.shape;
+        const auto program = api::engine_for(engine, shapes).state().program;
+        if (program == engine.state().program) throw;
+        if (!variants.contains(program.get()) && variants.size() == api::Variants::kRemembered)
+          variants.clear();
+        return use(variants.try_emplace(program.get(), program).first->second);
+      }
+    });
+  }
+
+  Engine engine;
   runtime::Executor executor;
+  std::map<const runtime::Program*, runtime::Executor> variants;
 };
 
 Context::Context(const Engine& engine)
@@ -17,17 +37,21 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::vector<Array> Context::run(const Inputs& inputs) {
-  return api::guarded([&] { return state_->executor.run(inputs); });
+  return state_->with_executor(inputs, [&](auto& executor) { return executor.run(inputs); });
 }
 
 std::vector<std::vector<int64_t>> Context::output_shapes(const Inputs& inputs) {
-  return api::guarded([&] { return state_->executor.output_shapes(inputs); });
+  return state_->with_executor(inputs, [&](auto& executor) { return executor.output_shapes(inputs); });
 }
 
 void Context::enqueue(const Inputs& inputs, const std::vector<Array>& outputs, void* cuda_stream) {
-  api::guarded([&] { state_->executor.enqueue(inputs, outputs, cuda_stream); });
+  state_->with_executor(inputs, [&](auto& executor) { executor.enqueue(inputs, outputs, cuda_stream); });
 }
 
-int64_t Context::allocations() const { return state_->executor.allocations(); }
+int64_t Context::allocations() const {
+  int64_t count = state_->executor.allocations();
+  for (const auto& [program, executor] : state_->variants) count += executor.allocations();
+  return count;
+}
 
 }  // namespace tenon

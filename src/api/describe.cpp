@@ -69,7 +69,8 @@ MemoryInfo describe_memory(const Plan& plan, const ir::Bindings& bindings) {
 
 Description Engine::describe(const Shapes& shapes) const {
   return api::guarded([&] {
-    const Plan& plan = state_->program->plan();
+    const Engine chosen = api::engine_for(*this, shapes);
+    const Plan& plan = chosen.state().program->plan();
     const backends::DeviceInfo& device = state_->program->device().info();
     const ir::Bindings bindings = runtime::bind_named_shapes(plan, shapes);
     Description description{device.id, device.name, state_->precision,
@@ -77,7 +78,7 @@ Description Engine::describe(const Shapes& shapes) const {
                             describe_ports(plan.outputs, plan, bindings)};
     describe_layers_and_steps(plan, bindings, description);
     description.memory = describe_memory(plan, bindings);
-    description.checks = state_->checks;
+    description.checks = chosen.state().checks;
     description.needs_host = plan.needs_host();
     return description;
   });

@@ -2,6 +2,8 @@
 
 #include "tenon/engine.h"
 
+#include <algorithm>
+
 #include "api/boundary.h"
 #include "api/machine.h"
 #include "api/state.h"
@@ -19,12 +21,30 @@ Engine make_engine(Engine::State state) {
   return Engine(std::make_shared<const Engine::State>(std::move(state)));
 }
 
-Engine compile(const ir::Graph& graph, const BuildOptions& options, const builder::Workshop& workshop) {
-  builder::Built built = builder::build(graph, options, workshop);
+std::shared_ptr<api::Variants> variants_of(const std::optional<ir::SourceModel>& source,
+                                           const BuildOptions& options, const api::Machine& machine) {
+  return source ? std::make_shared<api::Variants>(*source, options, machine.environment()) : nullptr;
+}
+
+Engine compile(const ir::Graph& graph, std::optional<ir::SourceModel> source, const BuildOptions& options,
+               const api::Machine& machine) {
+  builder::Built built = builder::build(graph, options, machine.workshop());
+  const runtime::Plan& plan = built.program->plan();
+  if (std::ranges::all_of(plan.inputs, [](const auto& input) { return ir::is_static(input.type.shape); }))
+    source.reset();
   std::vector<Bytes> file =
-      runtime::encode_engine(graph, options, {built.program->plan(), built.checks},
-                             CompiledTag::of_this_build(workshop.device->info().target));
-  return make_engine({std::move(built.program), options.precision, std::move(built.checks), std::move(file)});
+      runtime::encode_engine(graph, options, {plan, built.checks},
+                             CompiledTag::of_this_build(machine.device()->info().target), source);
+  return make_engine({std::move(built.program), options.precision, std::move(built.checks), std::move(file),
+                      variants_of(source, options, machine)});
+}
+
+Shapes fixed_shapes(const BuildOptions& options) {
+  Shapes shapes;
+  for (const auto& [name, range] : options.shapes) {
+    if (range.min == range.max) shapes[name] = range.min;
+  }
+  return shapes;
 }
 
 // Why none of the compiled parts that have these tags is of use.
@@ -43,13 +63,13 @@ std::string describe_mismatch(const std::vector<CompiledTag>& tags, const Compil
 }
 
 Engine rebuild(const runtime::EngineFile& file, const std::filesystem::path& path,
-               const builder::Workshop& workshop) {
+               const api::Machine& machine) {
   const ir::Graph graph = file.graph();
   const BuildOptions options = file.options();
-  workshop.log.warn(
+  machine.log().warn(
       "rebuilding {}: {}. Save the engine again to skip this next time", path.string(),
-      describe_mismatch(file.tags(), CompiledTag::of_this_build(workshop.device->info().target)));
-  return compile(graph, options, workshop);
+      describe_mismatch(file.tags(), CompiledTag::of_this_build(machine.device()->info().target)));
+  return compile(graph, file.source(), options, machine);
 }
 
 }  // namespace
@@ -59,11 +79,11 @@ Engine build(const std::filesystem::path& model, const BuildOptions& options,
   return api::guarded([&] {
     if (is_engine_file(model))
       throw bad_input("{}: expected a model to build, found an engine to load", model.string());
-    const ir::Graph graph = onnx::import_model(model);
+    const onnx::Imported imported = onnx::import_model(model, fixed_shapes(options));
     api::Machine machine(environment);
     machine.open_compiler();
     machine.report_choice();
-    return api::guarded(model, [&] { return compile(graph, options, machine.workshop()); });
+    return api::guarded(model, [&] { return compile(imported.graph, imported.source, options, machine); });
   });
 }
 
@@ -80,11 +100,14 @@ Engine load(const std::filesystem::path& path, const Environment& environment) {
         compiled = file.compiled(machine.device()->info().target);
       }
       machine.report_choice();
-      if (!compiled) return rebuild(file, path, machine.workshop());
+      if (!compiled) return rebuild(file, path, machine);
       auto program = std::make_shared<const runtime::Program>(std::move(compiled->plan), machine.device());
       release_pages(mapped);  // Checking touched them all; only weights that the CPU runs on will return.
-      return make_engine(
-          {std::move(program), file.options().precision, std::move(compiled->checks), {mapped}});
+      return make_engine({std::move(program),
+                          file.options().precision,
+                          std::move(compiled->checks),
+                          {mapped},
+                          variants_of(file.source(), file.options(), machine)});
     });
   });
 }

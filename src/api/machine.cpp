@@ -29,7 +29,8 @@ std::filesystem::path default_cache_dir() {
 }  // namespace
 
 Machine::Machine(const Environment& environment)
-    : log_(environment),
+    : environment_(environment),
+      log_(environment),
       threads_(environment.threads),
       cache_dir_(environment.cache_dir.empty() ? default_cache_dir() : environment.cache_dir) {
   if (threads_ < 0) throw bad_input("threads: expected 0 or more, found {}", threads_);
@@ -71,6 +72,12 @@ void Machine::fall_back_to_cpu(const Error& cause) {
   if (!is_automatic_ || cause.kind() != ErrorKind::kUnavailable) throw cause;
   device_ = backends::cpu::open_device(threads_);
   reason_ = fmt::format("no GPU is usable: {}", cause.what());
+}
+
+Environment Machine::environment() const {
+  Environment same = environment_;
+  same.device = device_->info().id;
+  return same;
 }
 
 void Machine::report_choice() const {

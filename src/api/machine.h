@@ -22,12 +22,16 @@ class Machine {
   // Needs the compiler to be open.
   builder::Workshop workshop() const { return {device_, *compiler_, log_, cache_dir_, threads_}; }
 
+  // One that gives this device again.
+  Environment environment() const;
+
   // Says what an automatic choice came to, and why.
   void report_choice() const;
 
  private:
   void fall_back_to_cpu(const Error& cause);
 
+  Environment environment_;
   Log log_;
   int threads_;
   std::filesystem::path cache_dir_;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/variants.h"
 #include "runtime/program.h"
 #include "tenon/engine.h"
 
@@ -13,6 +14,7 @@ struct Engine::State {
   Precision precision = Precision::kTf32;
   std::vector<CheckInfo> checks;
   std::vector<Bytes> file;  // What save writes: pieces that share the weights, or the mapped file itself.
+  std::shared_ptr<api::Variants> variants;  // Null if all shapes are fixed.
 };
 
 }  // namespace tenon

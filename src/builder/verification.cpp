@@ -176,7 +176,8 @@ Verification compare_outputs(const ir::Graph& model, std::span<const ir::Tensor>
       result.is_garbage = true;
       continue;
     }
-    const backends::Difference found = backends::difference(comparable(expected[output]), comparable(outputs[output]));
+    const backends::Difference found =
+        backends::difference(comparable(expected[output]), comparable(outputs[output]));
     const OutputError error{model.outputs()[output].name, found.relative_l2(kOutputFloor),
                             found.worst_element(kOutputFloor)};
     report.outputs.push_back(error);

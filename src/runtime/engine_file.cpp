@@ -52,6 +52,14 @@ Offset<stored::Compiled> write_compiled(FlatBufferBuilder& builder, BlobWriter& 
                                 structure, numbers);
 }
 
+Offset<stored::Source> write_source(FlatBufferBuilder& builder, BlobWriter& blobs,
+                                    const ir::SourceModel& source) {
+  const auto tensors = write_each(builder, source.tensors, [&](const ir::Tensor& tensor) {
+    return write_tensor(builder, blobs, tensor);
+  });
+  return stored::CreateSource(builder, blobs.add(source.structure), tensors);
+}
+
 CompiledTag tag_of(const stored::Compiled& part) {
   return {part.version()->str(), part.fingerprint()->str(), part.target()->str()};
 }
@@ -78,18 +86,20 @@ CompiledTag CompiledTag::of_this_build(std::string target) {
 }
 
 std::vector<Bytes> encode_engine(const ir::Graph& imported, const BuildOptions& options,
-                                 const Compiled& compiled, const CompiledTag& tag) {
+                                 const Compiled& compiled, const CompiledTag& tag,
+                                 const std::optional<ir::SourceModel>& source) {
   FlatBufferBuilder builder;
   BlobWriter blobs;
   const std::vector compiled_tables{write_compiled(builder, blobs, compiled, tag)};
   const auto graph_table = write_graph(builder, blobs, imported);
   const auto options_table = write_options(builder, options);
+  const auto source_table = source ? write_source(builder, blobs, *source) : Offset<stored::Source>();
   std::vector<stored::Blob> index;
   for (const auto& [bytes, checksum] : blobs.blobs())
     index.emplace_back(bytes.size(), checksum.high, checksum.low);
   const std::vector<Offset<flatbuffers::String>> features;
-  builder.Finish(
-      stored::CreateHeaderDirect(builder, &index, &features, graph_table, options_table, &compiled_tables));
+  builder.Finish(stored::CreateHeaderDirect(builder, &index, &features, graph_table, options_table,
+                                            &compiled_tables, source_table));
 
   const Bytes zeros(std::string(kBlobAlignment, '\0'));
   std::vector<Bytes> pieces;
@@ -174,6 +184,15 @@ ir::Graph EngineFile::graph() const {
 
 BuildOptions EngineFile::options() const {
   return with_context("cannot read the engine's options", [&] { return read_options(*header_->options()); });
+}
+
+std::optional<ir::SourceModel> EngineFile::source() const {
+  const stored::Source* table = header_->source();
+  if (table == nullptr) return std::nullopt;
+  ir::SourceModel source{blob_at(blobs_, table->structure())};
+  for (const stored::Tensor* tensor : *table->tensors())
+    source.tensors.push_back(read_tensor(*tensor, blobs_));
+  return source;
 }
 
 std::vector<CompiledTag> EngineFile::tags() const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/source_model.h"
 #include "runtime/plan.h"
 #include "tenon/description.h"
 
@@ -31,7 +32,8 @@ struct Compiled {
 
 // The pieces of an engine file, for write_file. They share the weights instead of copying them.
 std::vector<Bytes> encode_engine(const ir::Graph& imported, const BuildOptions& options,
-                                 const Compiled& compiled, const CompiledTag& tag);
+                                 const Compiled& compiled, const CompiledTag& tag,
+                                 const std::optional<ir::SourceModel>& source = std::nullopt);
 
 bool has_engine_magic(const Bytes& file);
 
@@ -44,6 +46,7 @@ class EngineFile {
   // These throw if the file uses anything that this version does not know.
   ir::Graph graph() const;
   BuildOptions options() const;
+  std::optional<ir::SourceModel> source() const;
 
   // Of each compiled part.
   std::vector<CompiledTag> tags() const;

@@ -162,8 +162,7 @@ class GraphReader {
     member = read_shape(as<stored::Dims>(attribute).values());
   }
   void read_value(const stored::Attribute& attribute, ir::Tensor& member) const {
-    const auto& tensor = as<stored::Tensor>(attribute);
-    member = {enum_named<DType>(tensor.dtype()), to_vector(tensor.shape()), blob_at(blobs_, tensor.blob())};
+    member = read_tensor(as<stored::Tensor>(attribute), blobs_);
   }
   void read_value(const stored::Attribute& attribute, ir::Subgraph& member) const {
     member = ir::Subgraph(GraphReader(blobs_, symbols_).read(as<stored::Graph>(attribute)));
@@ -175,6 +174,10 @@ class GraphReader {
 };
 
 }  // namespace
+
+ir::Tensor read_tensor(const stored::Tensor& table, std::span<const Bytes> blobs) {
+  return {enum_named<DType>(table.dtype()), to_vector(table.shape()), blob_at(blobs, table.blob())};
+}
 
 ir::Graph read_graph(const stored::Graph& table, std::span<const Bytes> blobs) {
   ir::Graph graph = GraphReader(blobs).read(table);

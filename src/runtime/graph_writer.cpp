@@ -117,8 +117,7 @@ class GraphWriter {
     return stored::CreateDims(builder_, write_shape(dims));
   }
   Offset<stored::Tensor> attribute_value(const ir::Tensor& tensor) {
-    return stored::CreateTensor(builder_, text(name_of(tensor.dtype())),
-                                builder_.CreateVector(tensor.shape()), blobs_.add(tensor.bytes()));
+    return write_tensor(builder_, blobs_, tensor);
   }
 
   Offset<stored::Graph> attribute_value(const ir::Subgraph& graph) {
@@ -138,6 +137,12 @@ class GraphWriter {
 };
 
 }  // namespace
+
+Offset<stored::Tensor> write_tensor(FlatBufferBuilder& builder, BlobWriter& blobs, const ir::Tensor& tensor) {
+  const auto dtype = builder.CreateSharedString(std::string(name_of(tensor.dtype())));
+  return stored::CreateTensor(builder, dtype, builder.CreateVector(tensor.shape()),
+                              blobs.add(tensor.bytes()));
+}
 
 Offset<stored::Graph> write_graph(FlatBufferBuilder& builder, BlobWriter& blobs, const ir::Graph& graph) {
   return GraphWriter(builder, blobs, graph).write();

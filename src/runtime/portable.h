@@ -17,6 +17,9 @@ using flatbuffers::Offset;
 Offset<stored::Graph> write_graph(FlatBufferBuilder& builder, BlobWriter& blobs, const ir::Graph& graph);
 ir::Graph read_graph(const stored::Graph& table, std::span<const Bytes> blobs);
 
+Offset<stored::Tensor> write_tensor(FlatBufferBuilder& builder, BlobWriter& blobs, const ir::Tensor& tensor);
+ir::Tensor read_tensor(const stored::Tensor& table, std::span<const Bytes> blobs);
+
 Offset<stored::Options> write_options(FlatBufferBuilder& builder, const BuildOptions& options);
 BuildOptions read_options(const stored::Options& table);
 

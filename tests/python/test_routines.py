@@ -68,7 +68,11 @@ def test_top_k_refuses_a_k_beyond_its_axis(build):
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "min", "max"])
 def test_scatters_with_repeated_indices(build, reduction):
     g = Graph(18)
-    x, places, tuples = g.input("n", 4, 3), g.input("n", "t", 2, dtype="int64"), g.input("t", 2, dtype="int64")
+    x, places, tuples = (
+        g.input("n", 4, 3),
+        g.input("n", "t", 2, dtype="int64"),
+        g.input("t", 2, dtype="int64"),
+    )
     elements = g.ScatterElements(x, places, g.input("n", "t", 2), axis=1, reduction=reduction)
     engine, path = build(g, elements, g.ScatterND(x, tuples, g.input("t", 3), reduction=reduction))
     for sizes in SIZES:
@@ -108,7 +112,9 @@ def test_tensor_scatter_refuses_to_write_past_the_end(build):
 
 def test_col2im_and_max_unpool(check):
     g = Graph(18)
-    image = g.Col2Im(g.input("n", 12, 12), [7, 5], [3, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 0, 1, 0])
+    image = g.Col2Im(
+        g.input("n", 12, 12), [7, 5], [3, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 0, 1, 0]
+    )
     indices = g.random.permutation(48)[:12].reshape(1, 2, 2, 3)
     check(g, image, g.MaxUnpool(g.input(1, 2, 2, 3), indices, kernel_shape=[2, 2], strides=[2, 2]))
 

@@ -11,6 +11,7 @@
 #include "backends/cuda/recipe.h"
 #include "base/archive.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/system.h"
 #include "suite/suite.h"
 #include "support/scratch_folder.h"

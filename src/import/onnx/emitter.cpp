@@ -1,6 +1,8 @@
 #include "import/onnx/emitter.h"
 
+#include "base/at_exit.h"
 #include "base/error.h"
+#include "ir/flow.h"
 #include "reference/formulas.h"
 #include "reference/interpreter.h"
 
@@ -36,22 +38,19 @@ void Emitter::learn(ir::Value value, ir::Sizes contents) {
   scopes_.back().contents_of(value) = std::move(contents);
 }
 
+void Emitter::keep_layer(const std::function<void()>& write) {
+  const AtExit restore([this, sources = sources_, description = description_]() mutable {
+    sources_ = std::move(sources);
+    description_ = std::move(description);
+  });
+  write();
+}
+
 Emitter::Nested Emitter::nest(const std::function<void()>& write) {
-  const auto leave = [this, sources = sources_, description = description_] {
-    scopes_.pop_back();
-    sources_ = sources;
-    description_ = description;
-  };
   scopes_.emplace_back().graph.symbols = graph(0).symbols;
-  try {
-    write();
-  } catch (...) {
-    leave();
-    throw;
-  }
-  Nested nested{std::move(graph()), std::move(scopes_.back().captures)};
-  leave();
-  return nested;
+  const AtExit leave([this] { scopes_.pop_back(); });
+  keep_layer(write);
+  return {std::move(graph()), std::move(scopes_.back().captures)};
 }
 
 ir::Value Emitter::reach(int depth, ir::Value value) {
@@ -78,6 +77,11 @@ ir::Value Emitter::capture(Scope& outer, Scope& inner, ir::Value value) {
   }
   inner.contents_of(copy) = contents;
   return copy;
+}
+
+bool Emitter::Mark::knows(const ir::Dim& size) const {
+  const ir::Symbols used = ir::symbols_in(ir::Shape{size});
+  return used.empty() || static_cast<size_t>(*used.rbegin()) < symbols;
 }
 
 void Emitter::roll_back(const Mark& mark) {

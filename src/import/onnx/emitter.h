@@ -26,6 +26,8 @@ class Emitter {
 
   // What follows belongs to a new layer. `description` starts the messages of its guards.
   void begin_layer(ir::SourceLayer layer, std::string description);
+  // Calls `write`, which may begin other layers, and then goes on with the current one.
+  void keep_layer(const std::function<void()>& write);
   ir::SourceLayer& layer() { return scopes_.front().graph.layers.at(sources_.at(0)); }
 
   // A size that is bound while running, named after the layer.
@@ -57,6 +59,9 @@ class Emitter {
   // Rolling back forgets the symbols and layers of sub-graphs that were written since, and dropped.
   struct Mark {
     size_t symbols, layers;
+
+    // Whether all its symbols were there already.
+    bool knows(const ir::Dim& size) const;
   };
   Mark mark() const { return {graph(0).symbols.size(), graph(0).layers.size()}; }
   void roll_back(const Mark& mark);

@@ -125,6 +125,10 @@ Expr constant(Emitter& emitter, ir::Tensor tensor, std::string name) {
   return {emitter, emitter.add(ir::Constant{std::move(tensor), std::move(name)})};
 }
 
+Expr truth_value(Emitter& emitter, bool holds) {
+  return constant(emitter, ir::Tensor::from<int64_t>(DType::kBool, {}, {holds ? 1 : 0}));
+}
+
 Expr size_value(Emitter& emitter, const Dim& size) { return {emitter, emitter.add(ir::Sizes{{}, {size}})}; }
 
 Expr iota(Emitter& emitter, const Dim& length) { return {emitter, emitter.add(ir::Iota{length})}; }

@@ -61,7 +61,10 @@ class Expr {
   ir::Value value_;
 };
 
+using Exprs = std::vector<Expr>;
+
 Expr constant(Emitter& emitter, ir::Tensor tensor, std::string name = {});
+Expr truth_value(Emitter& emitter, bool holds);
 // An int64 scalar.
 Expr size_value(Emitter& emitter, const ir::Dim& size);
 // The int64 vector 0, 1, ..., length - 1.
@@ -73,6 +76,9 @@ ir::Shape read_sizes(const Expr& x);
 // The same where they may be negative. Those read at run time are clamped to +-2^40, beyond any size, so that
 // an end such as INT64_MAX does not overflow a formula.
 ir::Shape read_integers(const Expr& x);
+
+// Fails the run unless every element of `condition` holds, at the same cost. `need` completes "it needs".
+void require_all(const Expr& condition, std::string_view need);
 
 // first, first + 1, ..., end - 1.
 ir::Extents axes_between(int64_t first, int64_t end);

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "ir/flow.h"
 #include "reference/formulas.h"
 
 namespace tenon::onnx {
@@ -69,8 +68,6 @@ Shape read(const Expr& x, Sign sign) {
   return sizes;
 }
 
-Expr truth(Emitter& emitter) { return constant(emitter, ir::Tensor::from<int64_t>(DType::kBool, {}, {1})); }
-
 Expr as_condition(const Expr& x) {
   if (x.dtype() != DType::kBool) throw bad_input("it needs a bool as its condition, but was given {}", x);
   return x.reshape({});
@@ -99,9 +96,7 @@ class Results {
       : emitter_(emitter), token_(token), start_(start) {}
 
   std::optional<Dim> if_known_outside(const Dim& size) const {
-    const ir::Symbols symbols = ir::symbols_in(Shape{size});
-    const bool is_known = symbols.empty() || static_cast<size_t>(*symbols.rbegin()) < start_.symbols;
-    return is_known ? std::optional(size) : std::nullopt;
+    return start_.knows(size) ? std::optional(size) : std::nullopt;
   }
 
   const Expr& add(DType dtype, const std::vector<std::optional<Dim>>& sizes) {
@@ -128,13 +123,14 @@ constexpr const char* kTripNumber = "trip";
 // By state and axis.
 using Changes = std::vector<std::vector<bool>>;
 
-struct Body {
+struct WrittenBody {
   Emitter::Nested nested;
   bool can_stop = false;
 };
 
-Body write_body(Emitter& emitter, const Exprs& initial, const Changes& changes, const LoopBody& write) {
-  Body body;
+WrittenBody write_body(Emitter& emitter, const Exprs& initial, const Changes& changes,
+                       const LoopBody& write) {
+  WrittenBody body;
   body.nested = emitter.nest([&] {
     const Expr number(emitter, emitter.graph().add_input(kTripNumber, {DType::kInt64}));
     Exprs states;
@@ -149,7 +145,7 @@ Body write_body(Emitter& emitter, const Exprs& initial, const Changes& changes, 
     const Trip trip = write(number, states);
     TENON_ASSERT(trip.states.size() == states.size());
     body.can_stop = trip.condition && known_condition(*trip.condition) != Dim(1);
-    add_outputs(emitter, {body.can_stop ? as_condition(*trip.condition) : truth(emitter)});
+    add_outputs(emitter, {body.can_stop ? as_condition(*trip.condition) : truth_value(emitter, true)});
     add_outputs(emitter, trip.states);
     add_outputs(emitter, trip.scanned);
   });
@@ -181,6 +177,12 @@ Shape read_sizes(const Expr& x) {
 }
 
 Shape read_integers(const Expr& x) { return read(x, Sign::kAny); }
+
+void require_all(const Expr& condition, std::string_view need) {
+  const Expr failures = (!condition).cast(DType::kInt64).reshape({ir::product(condition.shape())});
+  const Dim count = read_sizes(failures.reduce(ir::ReduceKind::kSum, {0}))[0];
+  condition.emitter().require(ir::Guard::Relation::kEqual, count, 0, need);
+}
 
 Exprs trip_numbers(Emitter& emitter) {
   Exprs numbers;
@@ -235,7 +237,7 @@ Exprs loop(const Expr& limit, const Exprs& states, const LoopBody& body,
            const std::optional<Expr>& condition) {
   Emitter& emitter = limit.emitter();
   const Expr most = limit.cast(DType::kInt64).reshape({});
-  const Expr starts = condition ? as_condition(*condition) : truth(emitter);
+  const Expr starts = condition ? as_condition(*condition) : truth_value(emitter, true);
   std::vector<ir::Value> operands{most.value(), starts.value()};
   Changes changes;
   for (const Expr& state : states) {
@@ -243,7 +245,7 @@ Exprs loop(const Expr& limit, const Exprs& states, const LoopBody& body,
     changes.emplace_back(state.rank());
   }
   const Emitter::Mark start = emitter.mark();
-  Body written = write_body(emitter, states, changes, body);
+  WrittenBody written = write_body(emitter, states, changes, body);
   while (note_changes(written.nested.graph, changes, emitter)) {
     emitter.roll_back(start);
     written = write_body(emitter, states, changes, body);

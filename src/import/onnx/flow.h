@@ -11,8 +11,6 @@
 
 namespace tenon::onnx {
 
-using Exprs = std::vector<Expr>;
-
 // The results of one of two bodies, which must agree in type and rank. `condition` is a bool of one element.
 Exprs branch(const Expr& condition, const std::function<Exprs()>& then,
              const std::function<Exprs()>& otherwise);

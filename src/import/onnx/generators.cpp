@@ -14,6 +14,7 @@ using ir::Tensor;
 
 Tensor constant_value(Node& node) {
   if (const auto tensor = node.find<Tensor>("value")) return *tensor;
+  if (const auto tensor = node.find<Tensor>("sparse_value")) return *tensor;
   if (const auto one = node.find<int64_t>("value_int"))
     return Tensor::from<int64_t>(DType::kInt64, {}, {*one});
   if (const auto one = node.find<float>("value_float")) return Tensor::from<float>(DType::kFp32, {}, {*one});

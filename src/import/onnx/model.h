@@ -4,62 +4,89 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/bytes.h"
+#include "ir/source_model.h"
 #include "ir/tensor.h"
 
 namespace tenon::onnx {
+
+// A size, or the name of a dynamic one, which may be empty.
+using ModelSize = std::variant<int64_t, std::string>;
+
+// Of a tensor, or of each element of a sequence. A file may leave any part out.
+struct ModelType {
+  std::optional<DType> dtype;
+  std::optional<std::vector<ModelSize>> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+};
 
 // An attribute of a kind that no importer takes.
 struct OtherAttribute {
   std::string kind;
 };
 
+struct ModelGraph;
+using Body = std::shared_ptr<const ModelGraph>;
+
 using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
-                               std::vector<std::string>, ir::Tensor, OtherAttribute>;
+                               std::vector<std::string>, ir::Tensor, Body, ModelType, OtherAttribute>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct ModelNode {
   std::string name;                          // Made up, if the file gives none.
   std::string op;                            // With the domain in front, unless that is the default one.
   std::vector<std::string> inputs, outputs;  // An empty name leaves an optional one out.
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
+  std::map<std::string, std::string> references;  // In a function: attributes that take one of the call's.
 
+  std::vector<const ModelGraph*> bodies() const;
   std::string to_string() const;  // "node 'conv1' (Conv)"
 };
 
-struct ModelInput {
+struct ModelPort {
   std::string name;
-  DType dtype = DType::kFp32;
-  // A size, or the name of a dynamic one, which may be empty.
-  std::vector<std::variant<int64_t, std::string>> shape;
+  ModelType type;  // Exporters leave stale shapes on outputs, so those are not used.
 };
 
-// Exporters leave stale shapes on outputs, so those are not read.
-struct ModelOutput {
-  std::string name;
-  std::optional<DType> dtype;
+struct ModelGraph {
+  std::vector<ModelPort> inputs, outputs;
+  std::map<std::string, ir::Tensor> initializers;
+  std::vector<ModelNode> nodes;       // Each after those that it reads.
+  std::vector<std::string> captures;  // What it reads from the graphs around it.
+};
+
+struct ModelFunction {
+  ModelGraph body;
+  std::optional<int64_t> opset;
+  std::vector<std::string> attributes;  // Those that have no default.
+  Attributes defaults;
 };
 
 struct Model {
   int64_t opset = 0;
-  std::vector<ModelInput> inputs;  // Without those that have an initializer.
-  std::vector<ModelOutput> outputs;
-  std::map<std::string, ir::Tensor> initializers;
-  std::vector<ModelNode> nodes;
+  ModelGraph graph;                                // Without the inputs that have an initializer.
+  std::map<std::string, ModelFunction> functions;  // By ModelNode::op.
+  ir::SourceModel source;
 };
 
 // `path` tells where external data lies.
 Model read_model(const Bytes& file, const std::filesystem::path& path);
+Model read_model(const ir::SourceModel& source);
 
 // From a TensorProto.DataType. Throws for a type that Tenon does not have.
 DType to_dtype(int64_t code);
 
-// Puts each node after those that it reads, and otherwise keeps their order. Throws unless each tensor that
-// is read has exactly one definition, and no node depends on itself.
-void sort_nodes(Model& model);
+enum class Nesting { kOutermost, kInner };
+
+// Puts each node after those that it reads, otherwise keeping their order, and lists an inner graph's
+// captures. Throws if a name has two definitions, or none in an outermost graph, or depends on itself.
+void sort_nodes(ModelGraph& graph, Nesting nesting);
 
 }  // namespace tenon::onnx

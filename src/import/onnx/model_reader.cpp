@@ -10,8 +10,14 @@ namespace tenon::onnx {
 namespace {
 
 using proto::AttributeProto;
+template <class T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string full_name(const std::string& domain, const std::string& name, const std::string& overload) {
+  return (is_default_domain(domain) ? "" : domain + ".") + name + (overload.empty() ? "" : ":" + overload);
+}
 
 proto::ModelProto parse(const Bytes& file) {
   if (file.size() == 0) throw bad_input("expected an ONNX model, but the file is empty");
@@ -24,103 +30,164 @@ proto::ModelProto parse(const Bytes& file) {
     throw bad_input("expected an ONNX model, but its {} bytes are cut short, damaged or of another format",
                     file.size());
   }
+  if (model.opset_import().empty())
+    throw bad_input("expected a version for an operator set, but found none; the file may be cut short");
   return model;
 }
 
-int64_t default_opset(const proto::ModelProto& model) {
-  for (const proto::OperatorSetIdProto& opset : model.opset_import()) {
+std::optional<int64_t> default_opset(const Repeated<proto::OperatorSetIdProto>& opsets) {
+  for (const proto::OperatorSetIdProto& opset : opsets) {
     if (is_default_domain(opset.domain())) return opset.version();
   }
-  throw bad_input(
-      "expected a version for the default operator set, but found none; the file may be cut short");
+  return std::nullopt;
 }
 
-Attribute read_attribute(AttributeProto& attribute, TensorReader& tensors) {
-  switch (attribute.type()) {
-    case AttributeProto::INT: return attribute.i();
-    case AttributeProto::FLOAT: return attribute.f();
-    case AttributeProto::STRING: return attribute.s();
-    case AttributeProto::INTS: return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
-    case AttributeProto::FLOATS:
-      return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
-    case AttributeProto::STRINGS:
-      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
-    case AttributeProto::TENSOR: return tensors.take(*attribute.mutable_t());
-    default: return OtherAttribute{AttributeProto::AttributeType_Name(attribute.type())};
-  }
+ModelSize read_size(const proto::TensorShapeProto::Dimension& size) {
+  if (size.has_dim_value() && size.dim_value() >= 0) return size.dim_value();
+  // Some exporters write -1 or "?" for any size that is not fixed.
+  return size.dim_param() == "?" || size.dim_param() == "-1" ? "" : size.dim_param();
 }
 
-ModelNode read_node(proto::NodeProto& node, size_t position, TensorReader& tensors) {
-  ModelNode result{
-      .name = node.name().empty() ? fmt::format("{}_{}", node.op_type(), position) : node.name(),
-      .op = is_default_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type(),
-      .inputs = {node.input().begin(), node.input().end()},
-      .outputs = {node.output().begin(), node.output().end()},
-  };
-  for (AttributeProto& attribute : *node.mutable_attribute()) {
-    with_context(fmt::format("{}: attribute '{}'", result, attribute.name()), [&] {
-      if (!result.attributes.emplace(attribute.name(), read_attribute(attribute, tensors)).second) {
-        throw bad_input("it is given twice");
-      }
-    });
+ModelType read_type(const proto::TypeProto& given) {
+  ModelType result{.is_optional = given.has_optional_type()};
+  const proto::TypeProto& content = result.is_optional ? given.optional_type().elem_type() : given;
+  result.is_sequence = content.has_sequence_type();
+  const proto::TypeProto& element = result.is_sequence ? content.sequence_type().elem_type() : content;
+  if (element.value_case() == proto::TypeProto::VALUE_NOT_SET) return result;
+  if (!element.has_tensor_type())
+    throw bad_input("expected a tensor, a sequence of tensors, or an optional one, but found another type");
+  const proto::TypeProto::Tensor& tensor = element.tensor_type();
+  if (tensor.elem_type() != proto::TensorProto::UNDEFINED) result.dtype = to_dtype(tensor.elem_type());
+  if (tensor.has_shape()) {
+    result.shape.emplace();
+    for (const auto& size : tensor.shape().dim()) result.shape->push_back(read_size(size));
   }
   return result;
 }
 
-ModelInput read_input(const proto::ValueInfoProto& input) {
-  if (!input.type().has_tensor_type()) throw bad_input("expected a tensor, but found another type or none");
-  const proto::TypeProto::Tensor& type = input.type().tensor_type();
-  if (!type.has_shape()) throw bad_input("expected a shape, if only of dynamic sizes, but found none");
-  ModelInput result{input.name(), to_dtype(type.elem_type())};
-  for (const proto::TensorShapeProto::Dimension& size : type.shape().dim()) {
-    // Some exporters write -1 or "?" for any size that is not fixed.
-    if (size.has_dim_value() && size.dim_value() >= 0) {
-      result.shape.emplace_back(size.dim_value());
-    } else {
-      result.shape.emplace_back(size.dim_param() == "?" || size.dim_param() == "-1" ? "" : size.dim_param());
+ModelPort read_port(std::string_view role, const proto::ValueInfoProto& port) {
+  return {port.name(),
+          with_context(fmt::format("{} '{}'", role, port.name()), [&] { return read_type(port.type()); })};
+}
+
+class ModelReader {
+ public:
+  explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
+
+  Model read(proto::ModelProto parsed) && {
+    // A model that names only other domains has no node that depends on this.
+    Model model{.opset = default_opset(parsed.opset_import()).value_or(1),
+                .graph = read_graph(*parsed.mutable_graph(), Nesting::kOutermost)};
+    for (proto::FunctionProto& function : *parsed.mutable_functions()) {
+      const std::string name = full_name(function.domain(), function.name(), function.overload());
+      with_context(fmt::format("function '{}'", name), [&] {
+        if (!model.functions.emplace(name, read_function(function)).second) throw given_twice();
+      });
+    }
+    model.source = {Bytes(parsed.SerializeAsString()), std::move(tensors_).taken()};
+    return model;
+  }
+
+ private:
+  static Error given_twice() { return bad_input("it is given twice"); }
+
+  Attribute read_attribute(AttributeProto& attribute) {
+    switch (attribute.type()) {
+      case AttributeProto::INT: return attribute.i();
+      case AttributeProto::FLOAT: return attribute.f();
+      case AttributeProto::STRING: return attribute.s();
+      case AttributeProto::INTS:
+        return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
+      case AttributeProto::FLOATS:
+        return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+      case AttributeProto::STRINGS:
+        return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
+      case AttributeProto::TENSOR: return tensors_.take(*attribute.mutable_t());
+      case AttributeProto::SPARSE_TENSOR: return tensors_.take(*attribute.mutable_sparse_tensor());
+      case AttributeProto::TYPE_PROTO: return read_type(attribute.tp());
+      case AttributeProto::GRAPH:
+        return std::make_shared<const ModelGraph>(read_graph(*attribute.mutable_g(), Nesting::kInner));
+      default: return OtherAttribute{AttributeProto::AttributeType_Name(attribute.type())};
     }
   }
-  return result;
-}
 
-ModelOutput read_output(const proto::ValueInfoProto& output) {
-  const int code = output.type().tensor_type().elem_type();
-  return {output.name(),
-          code == proto::TensorProto::UNDEFINED ? std::nullopt : std::optional(to_dtype(code))};
-}
+  void add_attribute(Attributes& attributes, AttributeProto& attribute) {
+    with_context(fmt::format("attribute '{}'", attribute.name()), [&] {
+      if (!attributes.emplace(attribute.name(), read_attribute(attribute)).second) throw given_twice();
+    });
+  }
+
+  void add_nodes(ModelGraph& graph, Repeated<proto::NodeProto>& nodes, Nesting nesting) {
+    for (proto::NodeProto& node : nodes) {
+      ModelNode result{
+          .name =
+              node.name().empty() ? fmt::format("{}_{}", node.op_type(), graph.nodes.size()) : node.name(),
+          .op = full_name(node.domain(), node.op_type(), node.overload()),
+          .inputs = {node.input().begin(), node.input().end()},
+          .outputs = {node.output().begin(), node.output().end()},
+      };
+      for (AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.ref_attr_name().empty()) {
+          with_context(result.to_string(), [&] { add_attribute(result.attributes, attribute); });
+        } else {
+          result.references[attribute.name()] = attribute.ref_attr_name();
+        }
+      }
+      graph.nodes.push_back(std::move(result));
+    }
+    sort_nodes(graph, nesting);
+  }
+
+  ModelGraph read_graph(proto::GraphProto& source, Nesting nesting) {
+    ModelGraph graph;
+    const auto add_initializer = [&](std::string name, auto& tensor) {
+      with_context(fmt::format("initializer '{}'", name), [&] {
+        if (!graph.initializers.emplace(std::move(name), tensors_.take(tensor)).second) throw given_twice();
+      });
+    };
+    for (auto& tensor : *source.mutable_initializer()) add_initializer(tensor.name(), tensor);
+    for (auto& tensor : *source.mutable_sparse_initializer()) add_initializer(tensor.values().name(), tensor);
+    for (const proto::ValueInfoProto& input : source.input()) {
+      if (!graph.initializers.contains(input.name())) graph.inputs.push_back(read_port("input", input));
+    }
+    for (const proto::ValueInfoProto& output : source.output())
+      graph.outputs.push_back(read_port("output", output));
+    add_nodes(graph, *source.mutable_node(), nesting);
+    return graph;
+  }
+
+  ModelFunction read_function(proto::FunctionProto& source) {
+    ModelFunction function{.opset = default_opset(source.opset_import()),
+                           .attributes = {source.attribute().begin(), source.attribute().end()}};
+    for (AttributeProto& attribute : *source.mutable_attribute_proto())
+      add_attribute(function.defaults, attribute);
+    for (const std::string& name : source.input()) function.body.inputs.push_back({name});
+    for (const std::string& name : source.output()) function.body.outputs.push_back({name});
+    add_nodes(function.body, *source.mutable_node(), Nesting::kOutermost);
+    return function;
+  }
+
+  TensorReader tensors_;
+};
 
 }  // namespace
+
+std::vector<const ModelGraph*> ModelNode::bodies() const {
+  std::vector<const ModelGraph*> graphs;
+  for (const auto& [key, attribute] : attributes) {
+    if (const Body* body = std::get_if<Body>(&attribute)) graphs.push_back(body->get());
+  }
+  return graphs;
+}
 
 std::string ModelNode::to_string() const { return fmt::format("node '{}' ({})", name, op); }
 
 Model read_model(const Bytes& file, const std::filesystem::path& path) {
-  proto::ModelProto parsed = parse(file);
-  proto::GraphProto& graph = *parsed.mutable_graph();
-  if (graph.sparse_initializer_size() > 0) {
-    throw bad_input("initializer '{}' is sparse, which is not supported",
-                    graph.sparse_initializer(0).values().name());
-  }
-  TensorReader tensors(path);
-  Model model{.opset = default_opset(parsed)};
-  for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
-    with_context(fmt::format("initializer '{}'", tensor.name()), [&] {
-      if (!model.initializers.emplace(tensor.name(), tensors.take(tensor)).second) {
-        throw bad_input("it is given twice");
-      }
-    });
-  }
-  for (const proto::ValueInfoProto& input : graph.input()) {
-    if (model.initializers.contains(input.name())) continue;
-    with_context(fmt::format("input '{}'", input.name()), [&] { model.inputs.push_back(read_input(input)); });
-  }
-  for (const proto::ValueInfoProto& output : graph.output()) {
-    with_context(fmt::format("output '{}'", output.name()),
-                 [&] { model.outputs.push_back(read_output(output)); });
-  }
-  for (proto::NodeProto& node : *graph.mutable_node()) {
-    model.nodes.push_back(read_node(node, model.nodes.size(), tensors));
-  }
-  return model;
+  return ModelReader(TensorReader(path)).read(parse(file));
+}
+
+Model read_model(const ir::SourceModel& source) {
+  return ModelReader(TensorReader(source.tensors)).read(parse(source.structure));
 }
 
 }  // namespace tenon::onnx

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "import/onnx/operators.h"
+#include "import/onnx/scope.h"
 
 namespace tenon::onnx {
 namespace {
@@ -12,10 +12,13 @@ namespace {
 // As ONNX names it.
 std::string_view kind_of(const Attribute& attribute) {
   if (const auto* other = std::get_if<OtherAttribute>(&attribute)) return other->kind;
-  return std::array{"INT", "FLOAT", "STRING", "INTS", "FLOATS", "STRINGS", "TENSOR"}.at(attribute.index());
+  return std::array{"INT", "FLOAT", "STRING", "INTS", "FLOATS", "STRINGS", "TENSOR", "GRAPH", "TYPE_PROTO"}
+      .at(attribute.index());
 }
 
 }  // namespace
+
+Emitter& Node::emitter() const { return scope_.emitter(); }
 
 int Node::output_count() const {
   int count = static_cast<int>(source_.outputs.size());
@@ -23,16 +26,22 @@ int Node::output_count() const {
   return count;
 }
 
-std::optional<Expr> Node::optional_input(size_t position) {
+std::optional<Item> Node::optional_item(size_t position) {
   read_inputs_.insert(position);
   return position < inputs_.size() ? inputs_[position] : std::nullopt;
 }
 
-Expr Node::input(size_t position) {
-  const std::optional<Expr> input = optional_input(position);
-  if (!input) throw bad_input("it needs an input at position {}, but was given none", position);
-  return *input;
+Item Node::item(size_t position) {
+  const std::optional<Item> given = optional_item(position);
+  if (!given) throw bad_input("it needs an input at position {}, but was given none", position);
+  return *given;
 }
+
+std::optional<Expr> Node::optional_input(size_t position) {
+  return optional_item(position) ? std::optional(input(position)) : std::nullopt;
+}
+
+Expr Node::input(size_t position) { return item(position).tensor(); }
 
 std::vector<Expr> Node::all_inputs() {
   std::vector<Expr> inputs{input(0)};
@@ -59,7 +68,7 @@ ir::Shape Node::formulas(size_t position) { return read_integers(integer_input(p
 
 ir::Shape Node::sizes(size_t position) {
   const Expr x = integer_input(position);
-  if (const std::optional<ir::Sizes> known = emitter_.known_formulas(x.value())) {
+  if (const std::optional<ir::Sizes> known = emitter().known_formulas(x.value())) {
     for (const ir::Dim& size : known->values)
       require_at_most(0, size, fmt::format("no negative size in '{}'", source_.inputs[position]));
   }
@@ -67,7 +76,8 @@ ir::Shape Node::sizes(size_t position) {
 }
 
 ir::Tensor Node::constant(size_t position) {
-  if (const std::optional<ir::Tensor> tensor = emitter_.known_tensor(input(position).value())) return *tensor;
+  if (const std::optional<ir::Tensor> tensor = emitter().known_tensor(input(position).value()))
+    return *tensor;
   throw bad_input(
       "input '{}' must follow from constants, but is known only at run time, which is not supported",
       source_.inputs[position]);
@@ -104,6 +114,8 @@ template std::optional<std::vector<int64_t>> Node::find(std::string_view);
 template std::optional<std::vector<float>> Node::find(std::string_view);
 template std::optional<std::vector<std::string>> Node::find(std::string_view);
 template std::optional<ir::Tensor> Node::find(std::string_view);
+template std::optional<Body> Node::find(std::string_view);
+template std::optional<ModelType> Node::find(std::string_view);
 
 int64_t Node::positive(std::string_view name, std::optional<int64_t> fallback) {
   const int64_t value = fallback ? integer(name, *fallback) : required<int64_t>(name);
@@ -123,14 +135,13 @@ void Node::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) read_attributes_.emplace(name);
 }
 
-std::vector<Expr> Node::run_as(std::string_view op, std::vector<std::optional<Expr>> inputs,
+std::vector<Expr> Node::run_as(std::string_view op, const std::vector<std::optional<Expr>>& inputs,
                                const std::vector<std::pair<std::string, Attribute>>& attributes) {
   ModelNode source = source_;
   source.inputs.resize(std::max(inputs.size(), source.inputs.size()));
   for (const auto& [name, value] : attributes) source.attributes.insert_or_assign(name, value);
-  Node node(source, kNewestOpset, std::move(inputs), emitter_);
-  std::vector<Expr> results =
-      std::visit([&](auto import) { return std::vector<Expr>{import(node)}; }, find_operator(op)->import);
+  Node node(source, kNewestOpset, {inputs.begin(), inputs.end()}, scope_);
+  Exprs results = tensors_of(find_operator(op)->run(node));
   for (const auto& [name, value] : attributes) node.read_attributes_.erase(name);
   read_attributes_.merge(node.read_attributes_);
   return results;

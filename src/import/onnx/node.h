@@ -7,24 +7,32 @@
 #include <string_view>
 #include <vector>
 
-#include "import/onnx/expr.h"
+#include "import/onnx/item.h"
 #include "import/onnx/model.h"
 
 namespace tenon::onnx {
+
+class Scope;
 
 // What an importer sees of an ONNX node. It notes which inputs and attributes are read, so that none can be
 // passed over in silence.
 class Node {
  public:
-  Node(const ModelNode& source, int64_t opset, std::vector<std::optional<Expr>> inputs, Emitter& emitter)
-      : source_(source), opset_(opset), inputs_(std::move(inputs)), emitter_(emitter) {}
+  Node(const ModelNode& source, int64_t opset, std::vector<std::optional<Item>> inputs, const Scope& scope)
+      : source_(source), opset_(opset), inputs_(std::move(inputs)), scope_(scope) {}
 
-  Emitter& emitter() const { return emitter_; }
+  const Scope& scope() const { return scope_; }
+  Emitter& emitter() const;
   int64_t opset() const { return opset_; }
   // Up to the last one that has a name.
   int output_count() const;
   int declared_outputs() const { return static_cast<int>(source_.outputs.size()); }
   const std::string& output_name() const { return source_.outputs.front(); }
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  // An input of any kind. The functions after these take only tensors.
+  Item item(size_t position);
+  std::optional<Item> optional_item(size_t position);
 
   Expr input(size_t position);
   std::optional<Expr> optional_input(size_t position);
@@ -66,15 +74,15 @@ class Node {
   }
 
   void require_equal(const ir::Dim& a, const ir::Dim& b, std::string_view need) const {
-    emitter_.require(ir::Guard::Relation::kEqual, a, b, need);
+    emitter().require(ir::Guard::Relation::kEqual, a, b, need);
   }
   void require_at_most(const ir::Dim& a, const ir::Dim& b, std::string_view need) const {
-    emitter_.require(ir::Guard::Relation::kAtMost, a, b, need);
+    emitter().require(ir::Guard::Relation::kAtMost, a, b, need);
   }
 
   // The results of the operator `op`, in the newest opset, for other inputs. It sees this node's attributes,
   // but for those given here.
-  std::vector<Expr> run_as(std::string_view op, std::vector<std::optional<Expr>> inputs,
+  std::vector<Expr> run_as(std::string_view op, const std::vector<std::optional<Expr>>& inputs,
                            const std::vector<std::pair<std::string, Attribute>>& attributes = {});
 
   // Throws if an input or attribute has not been read.
@@ -86,8 +94,8 @@ class Node {
 
   const ModelNode& source_;
   int64_t opset_;
-  std::vector<std::optional<Expr>> inputs_;
-  Emitter& emitter_;
+  std::vector<std::optional<Item>> inputs_;
+  const Scope& scope_;
   std::set<size_t> read_inputs_;
   std::set<std::string, std::less<>> read_attributes_;
 };

@@ -23,10 +23,13 @@ enum class Arithmetic {
 struct Operator {
   using OneResult = Expr (*)(Node&);
   using SeveralResults = std::vector<Expr> (*)(Node&);
+  using AnyResults = Items (*)(Node&);
 
   std::string_view name;
-  std::variant<OneResult, SeveralResults> import;
+  std::variant<OneResult, SeveralResults, AnyResults> import;
   Arithmetic arithmetic = Arithmetic::kAsTyped;
+
+  Items run(Node& node) const;
 };
 
 // Null if there is none. Outside the default domain, the name starts with the domain and a dot.
@@ -36,6 +39,8 @@ const Operator* find_operator(std::string_view name);
 std::vector<Operator> activations();
 std::vector<Operator> arithmetic();
 std::vector<Operator> attention();
+std::vector<Operator> containers();
+std::vector<Operator> control();
 std::vector<Operator> conversions();
 std::vector<Operator> einsum();
 std::vector<Operator> gathering();

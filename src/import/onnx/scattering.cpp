@@ -1,5 +1,7 @@
 // Operators that work out, element by element, where to write.
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "import/onnx/gathering.h"
 #include "import/onnx/operators.h"

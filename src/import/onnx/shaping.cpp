@@ -136,7 +136,7 @@ std::vector<Operator> shaping() {
       {"DepthToSpace", depth_to_space},
       {"Expand", expand},
       {"Flatten", flatten},
-      {"Identity", [](Node& node) { return node.input(0); }},
+      {"Identity", [](Node& node) { return Items{node.item(0)}; }},
       {"Reshape", reshape},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},

@@ -112,6 +112,43 @@ DType to_dtype(int64_t code) {
 }
 
 ir::Tensor TensorReader::take(TensorProto& tensor) {
+  if (model_path_) {
+    taken_.push_back(decode(tensor));
+    TensorProto emptied;
+    emptied.set_name(tensor.name());
+    emptied.add_int64_data(std::ssize(taken_) - 1);
+    tensor.Swap(&emptied);
+  }
+  if (tensor.int64_data_size() != 1 || static_cast<size_t>(tensor.int64_data(0)) >= taken_.size())
+    throw bad_input("its data is not among the {} stored tensors", taken_.size());
+  return taken_[tensor.int64_data(0)];
+}
+
+ir::Tensor TensorReader::take(proto::SparseTensorProto& tensor) {
+  const ir::Tensor values = take(*tensor.mutable_values());
+  const std::vector<int64_t> indices = take(*tensor.mutable_indices()).to_vector<int64_t>();
+  const ir::Extents shape(tensor.dims().begin(), tensor.dims().end());
+  // An index is a row of coordinates, or one position in the flat tensor.
+  const ir::Extents indexed = std::ssize(indices) == values.size() ? ir::Extents{ir::product(shape)} : shape;
+  if (indices.size() != values.size() * indexed.size() || ir::product(shape) < 0) {
+    throw bad_input("{} indices do not place {} values in the shape {}", indices.size(), values.size(),
+                    bracketed(shape));
+  }
+  const int64_t width = size_of(values.dtype());
+  std::string dense(ir::product(shape) * width, 0);
+  auto index = indices.begin();
+  for (int64_t value = 0; value < values.size(); ++value) {
+    int64_t position = 0;
+    for (const int64_t size : indexed) {
+      if (*index < 0 || *index >= size) throw bad_input("its index {} must be below {}", *index, size);
+      position = position * size + *index++;
+    }
+    std::memcpy(&dense[position * width], values.bytes().data() + value * width, width);
+  }
+  return {values.dtype(), shape, Bytes(std::move(dense))};
+}
+
+ir::Tensor TensorReader::decode(TensorProto& tensor) {
   const DType dtype = to_dtype(tensor.data_type());
   const ir::Extents shape(tensor.dims().begin(), tensor.dims().end());
   Bytes bytes;
@@ -145,7 +182,7 @@ Bytes TensorReader::external_data(const TensorProto& tensor, size_t expected_siz
 
 const Bytes& TensorReader::external_file(const fs::path& location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second;
-  const fs::path model = fs::absolute(model_path_);
+  const fs::path model = fs::absolute(model_path_.value());
   const fs::path file = resolved(model.parent_path() / location);
   // Download caches make both the model and its data links into one other folder.
   const bool is_near =

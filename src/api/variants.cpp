@@ -1,0 +1,57 @@
+#include "api/variants.h"
+
+#include <algorithm>
+
+#include "api/machine.h"
+#include "api/state.h"
+#include "builder/samples.h"
+#include "import/onnx/import.h"
+#include "ir/flow.h"
+
+namespace tenon::api {
+namespace {
+
+bool is_in_range(const runtime::Plan& plan, const Shapes& shapes) {
+  const auto allows = [&](const ir::Dim& size, int64_t given) {
+    if (!ir::is_lone_symbol(size)) return size == given;
+    const runtime::Symbol& symbol = plan.symbols[ir::symbol_number(size)];
+    return given >= symbol.min && given <= symbol.max.value_or(given);
+  };
+  return shapes.size() == plan.inputs.size() &&
+         std::ranges::all_of(plan.inputs, [&](const runtime::PlanPort& input) {
+           return shapes.contains(input.name) &&
+                  std::ranges::equal(input.type.shape, shapes.at(input.name), allows);
+         });
+}
+
+}  // namespace
+
+std::optional<Engine> Variants::find(const runtime::Plan& plan, const Shapes& shapes) {
+  if (!is_in_range(plan, shapes)) return std::nullopt;
+  const std::string objection = builder::failure_of([&] { runtime::bind_named_shapes(plan, shapes); });
+  if (objection.empty()) return std::nullopt;
+
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = built_.find(shapes); known != built_.end()) return known->second;
+  ir::Graph graph;
+  if (!builder::failure_of([&] { graph = onnx::import_at(source_, shapes); }).empty()) return std::nullopt;
+
+  Machine machine(environment_);
+  machine.log().warn("building again for these shapes alone, since they break an assumption ({})", objection);
+  machine.open_compiler();
+  BuildOptions options = options_;
+  options.shapes.clear();
+  options.dims.clear();
+  builder::Built built = builder::build(graph, options, machine.workshop());
+  const Engine engine(std::make_shared<const Engine::State>(
+      Engine::State{std::move(built.program), options.precision, std::move(built.checks)}));
+  if (built_.size() == kRemembered) built_.erase(built_.begin());
+  return built_.emplace(shapes, engine).first->second;
+}
+
+Engine engine_for(const Engine& engine, const Shapes& shapes) {
+  const Engine::State& state = engine.state();
+  return state.variants ? state.variants->find(state.program->plan(), shapes).value_or(engine) : engine;
+}
+
+}  // namespace tenon::api

@@ -1,0 +1,35 @@
+#include "import/onnx/operators.h"
+
+#include <unordered_map>
+
+#include "base/overloaded.h"
+
+namespace tenon::onnx {
+
+Items Operator::run(Node& node) const {
+  return std::visit(Overloaded{[&](OneResult function) { return Items{function(node)}; },
+                               [&](SeveralResults function) {
+                                 const Exprs results = function(node);
+                                 return Items(results.begin(), results.end());
+                               },
+                               [&](AnyResults function) { return function(node); }},
+                    import);
+}
+
+const Operator* find_operator(std::string_view name) {
+  static const auto kByName = [] {
+    std::unordered_map<std::string_view, Operator> table;
+    for (const auto family :
+         {activations, arithmetic,   attention,  containers,  control,        conversions, einsum,
+          gathering,   generators,   indexing,   losses,      normalizations, ordering,    ort_fusions,
+          products,    quantization, randomness, recurrences, reductions,     resizing,    sampling,
+          scattering,  shaping,      signals,    windows}) {
+      for (const Operator& entry : family()) table.emplace(entry.name, entry);
+    }
+    return table;
+  }();
+  const auto entry = kByName.find(name);
+  return entry == kByName.end() ? nullptr : &entry->second;
+}
+
+}  // namespace tenon::onnx

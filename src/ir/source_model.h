@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace tenon::ir {
+
+// A model as its file had it, from which it can be imported again. Only an importer looks inside.
+struct SourceModel {
+  Bytes structure;              // An ONNX ModelProto, in which each tensor holds only its position below.
+  std::vector<Tensor> tensors;  // Shared with the imported graph.
+};
+
+}  // namespace tenon::ir
