@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "builder/size_search.h"
 #include "ir/flow.h"
 #include "passes/specialize.h"
 
@@ -95,6 +96,14 @@ bool is_batch(const ir::Graph& graph, int symbol) {
   });
 }
 
+ir::Symbols open_symbols(const Configured& model) {
+  ir::Symbols open;
+  for (int number = 0; number < std::ssize(model.symbols); ++number) {
+    if (is_open(model.symbols[number])) open.insert(number);
+  }
+  return open;
+}
+
 ir::Graph with_io_types(const ir::Graph& graph, const std::map<std::string, DType>& types) {
   for (const auto& [name, type] : types) {
     const ir::Port* port = find_port(graph.inputs(), name);
@@ -150,6 +159,7 @@ std::vector<ir::Bindings> Configured::shapes_to_check() const {
     const int64_t another = symbol.typical == 1 && is_open(symbol) ? 2 : symbol.typical * 3 / 8;
     smaller.push_back(symbol.max ? symbol.min : std::max<int64_t>(another, 1));
   }
+  smaller = mend_sizes(guards, smaller, open_symbols(*this)).value_or(smaller);
   std::vector<ir::Bindings> shapes{typical()};
   for (const ir::Bindings& other : {smaller, largest()}) {
     if (std::ranges::count(shapes, other) == 0 && guards_hold(*this, other)) shapes.push_back(other);
@@ -193,7 +203,15 @@ void choose_typical_sizes(Configured& model, const ir::Graph& simplified, const 
     return guards_hold(model, model.typical());
   };
   const auto works = [&](int64_t size) { return try_sizes(1, size) || try_sizes(size, size); };
-  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works)) {
+  const auto can_be_mended = [&](int64_t size) {
+    try_sizes(1, size);
+    const std::optional<ir::Bindings> mended = mend_sizes(model.guards, model.typical(), open_symbols(model));
+    for (size_t number = 0; mended && number < mended->size(); ++number)
+      model.symbols[number].typical = (*mended)[number];
+    return mended.has_value();
+  };
+  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works) &&
+      std::ranges::none_of(std::array{32, 4}, can_be_mended)) {
     try_sizes(1, 256);
     with_context("cannot tune the model at these shapes (give others)", [&] {
       for (const ir::Guard& guard : model.guards) guard.check(model.typical());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -44,21 +45,20 @@ class Climber {
     }
   }
 
+  // Only `rules` count, and no symbol becomes zero.
+  explicit Climber(std::vector<ir::Guard> rules) : rules_(std::move(rules)), least_(1) {}
+
   Cost climb(ir::Bindings& bindings, const ir::Symbols& free) const {
     for (Cost best = cost(bindings);;) {
-      const Cost before = best;
+      const ir::Bindings before = bindings;
       for (const int symbol : free) {
-        for (const int64_t size : candidates(bindings, symbol)) {
-          const int64_t kept = std::exchange(bindings[symbol], size);
-          const Cost found = cost(bindings);
-          if (found < best) {
-            best = found;
-          } else {
-            bindings[symbol] = kept;
-          }
+        ir::Bindings tried = before;
+        for (const int64_t size : candidates(before, symbol)) {
+          tried[symbol] = std::max(size, least_);
+          if (const Cost found = cost(tried); found < best) std::tie(best, bindings) = std::tie(found, tried);
         }
       }
-      if (best == before) return best;
+      if (bindings == before) return best;
     }
   }
 
@@ -72,7 +72,7 @@ class Climber {
       ++bindings[symbol];
       const int64_t slope = (rule.left - rule.right).evaluate(bindings) - excess;
       --bindings[symbol];
-      if (slope != 0) sizes.insert(std::max<int64_t>(bindings[symbol] - excess / slope, 0));
+      if (slope != 0) sizes.insert(bindings[symbol] - excess / slope);
     }
     return sizes;
   }
@@ -93,6 +93,7 @@ class Climber {
 
   ir::Shape sizes_, counts_;
   std::vector<ir::Guard> rules_;
+  int64_t least_ = 0;
 };
 
 }  // namespace
@@ -118,6 +119,12 @@ bool can_run_at(const ir::Graph& graph, const ir::Bindings& bindings) {
 
 int count_empty_sizes(const ir::Graph& graph, const ir::Bindings& bindings) {
   return static_cast<int>(std::ranges::count(ir::evaluate(dynamic_sizes(graph), bindings), 0));
+}
+
+std::optional<ir::Bindings> mend_sizes(const std::vector<ir::Guard>& guards, ir::Bindings bindings,
+                                       const ir::Symbols& free) {
+  const int broken = std::get<0>(Climber(guards).climb(bindings, free));
+  return broken == 0 ? std::optional(bindings) : std::nullopt;
 }
 
 std::optional<ir::Bindings> search_sizes(const ir::Graph& graph, ir::Bindings bindings,

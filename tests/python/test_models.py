@@ -1,22 +1,25 @@
 """Whole networks against ONNX Runtime, through a saved and reloaded engine."""
 
-import json
-
 import numpy as np
 import pytest
-from PIL import Image
 
 import peer
 import resnet50
 import tenon
+from trained_models import TrainedModel
 
-STATIC_MODELS = [
-    "yolox_nano",
+MODELS = [
+    "basic_pitch",
     "fastestdet",
-    "squeezenet_fp16",
-    "ultraface_rfb_320",
-    "super_resolution_x3",
+    "gesture_lstm",
+    "gtcrn_stream",
     "mnist",
+    "ppocr_en_rec_lstm",
+    "silero_vad_16k_op15",
+    "squeezenet_fp16",
+    "super_resolution_x3",
+    "ultraface_rfb_320",
+    "yolox_nano",
 ]
 
 
@@ -35,55 +38,42 @@ def check(engine, model, inputs, sample):
     print(f"{model.stem}, {engine.device}, {precision}, {sample}: error {error:.1e}, limit {most:.0e}")
 
 
-class TrainedModel:
-    """A model of the shared folder, with inputs as its manifest describes them."""
-
-    def __init__(self, shared, name):
-        self._folder = shared / "models"
-        entries = json.loads((self._folder / "manifest.json").read_bytes())["onnx"]
-        (entry,) = [entry for entry in entries if entry["file"] == f"onnx/{name}.onnx"]
-        self.path = self._folder / entry["file"]
-        (self.input,) = entry["inputs"]
-        self._recipe = entry.get("preprocessing")
-
-    def _pixels(self, name, height, width):
-        order = self._recipe["channel_order"]
-        photo = Image.open(self._folder / "images" / name).convert("RGB" if order in ("RGB", "BGR") else "L")
-        pixels = np.atleast_3d(photo.resize((width, height)))[..., :: -1 if order == "BGR" else 1]
-        scaled = pixels.astype(np.float64) * self._recipe["scale"]
-        return ((scaled - self._recipe["mean"]) / self._recipe["std"]).transpose(2, 0, 1)
-
-    def photos(self, shape):
-        batch, _, height, width = shape
-        return self._feed(
-            [self._pixels(name, height, width) for name in ["astronaut.png", "dog.jpg"][:batch]]
-        )
-
-    def noise(self, shape):
-        return self._feed(np.random.default_rng(0).uniform(*self.input["range"], shape))
-
-    def _feed(self, values):
-        return {self.input["name"]: np.ascontiguousarray(values, self.input["dtype"])}
-
-
-@pytest.mark.parametrize("name", STATIC_MODELS)
+@pytest.mark.parametrize("name", MODELS)
 def test_trained_model_matches(name, target, shared, tmp_path, caplog):
-    model = TrainedModel(shared, name)
+    model = TrainedModel(shared / "models", name)
     engine = reloaded(model.path, tmp_path, target)
+    check(engine, model.path, model.noise(), "noise")
+    if model.takes_photos:
+        check(engine, model.path, model.photos(), "photo")
     assert "rebuilding" not in caplog.text
-    check(engine, model.path, model.photos(model.input["shape"]), "photo")
-    check(engine, model.path, model.noise(model.input["shape"]), "noise")
+
+
+def test_a_detector_that_ranks_its_boxes_matches(target, shared, tmp_path):
+    """Near ties may come in either order, so each of the peer's best boxes is sought among Tenon's."""
+    model = TrainedModel(shared / "models", "deimv2_atto_coco")
+    engine = reloaded(model.path, tmp_path, target)
+    found, expected = engine.run(model.photos()), peer.run(model.path, model.photos())
+    most = peer.limit(target["precision"])
+    assert peer.error(found["scores"], expected["scores"]) <= most
+    best = 100 if target["precision"] == "fp32" else 10
+    distances = np.abs(expected["boxes"][0, :best, None] - found["boxes"][0]).sum(axis=2)
+    distances[expected["labels"][0, :best, None] != found["labels"][0]] = np.inf
+    nearest = distances.argmin(axis=1)
+    np.testing.assert_array_equal(found["labels"][0, nearest], expected["labels"][0, :best])
+    errors = [peer.error(found[name][0, nearest], expected[name][0, :best]) for name in ("boxes", "scores")]
+    print(f"deimv2_atto_coco, {engine.device}, {target['precision']}: error {max(errors):.1e}")
+    assert max(errors) <= most
 
 
 def test_quantized_model_matches(target, shared, tmp_path):
-    model = TrainedModel(shared, "retinaface_qdq_int8")
+    model = TrainedModel(shared / "models", "retinaface_qdq_int8")
     engine = reloaded(model.path, tmp_path, target)
-    inputs = model.noise(model.input["shape"])
+    inputs = model.noise()
     print(f"error {peer.assert_matches(engine.run(inputs), model.path, inputs, peer.QUANTIZED_LIMIT):.1e}")
 
 
 def test_one_yunet_engine_matches_at_three_sizes(target, shared, tmp_path, caplog):
-    model = TrainedModel(shared, "yunet_n_dynamic")
+    model = TrainedModel(shared / "models", "yunet_n_dynamic")
     engine = reloaded(model.path, tmp_path, target)
     assert "rebuilding" not in caplog.text
     for shape in [(1, 3, 320, 320), (2, 3, 96, 160), (1, 3, 480, 640)]:

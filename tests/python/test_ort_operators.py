@@ -179,3 +179,57 @@ def test_quantized_mean(g, check):
         g.ort("QLinearReduceMean", *x, *result, axes=[1], keepdims=0),
         spelled_out=[g.QuantizeLinear(g.ReduceMean(g.DequantizeLinear(*x), [1], keepdims=0), *result)],
     )
+
+
+def masks(g):
+    """An input for each form of mask over "t" keys, and a way to fill them."""
+    lengths, keys, pairs = (g.input(*shape, dtype="int32") for shape in (["n"], ["n", "t"], ["n", "s", "t"]))
+
+    def feed(sizes):
+        draw = partial(g.random.integers, dtype=np.int32)
+        visible = draw(2, size=(sizes["n"], sizes["s"], sizes["t"]))
+        visible[..., 0] = 1
+        return {lengths: 1 + draw(sizes["t"], size=sizes["n"]), keys: visible[:, 0].copy(), pairs: visible}
+
+    return [None, lengths, keys, pairs], feed
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_attention_with_its_projections(g, check, causal):
+    x, past, bias = g.input("n", "s", 8), g.input(2, "n", 2, "p", 3), g.input(1, 2, "s", "s")
+    forms, feed = masks(g)
+    attention = partial(g.ort, "Attention", x, num_heads=2, unidirectional=causal)
+    ends_and_starts = g.Concat(g.Max(forms[1], np.int32(2)), g.Min(forms[1], np.int32(0)), axis=0)
+    outputs = [attention(g.values(8, 16), g.values(16), None, None, bias, qkv_hidden_sizes=[6, 6, 4], scale=0.2)]
+    for mask in [*forms, ends_and_starts]:
+        outputs += attention(g.values(8, 18), g.values(18), mask, past, outputs=2)
+    check(*outputs, feed=feed)
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_multi_head_attention(g, check, causal):
+    queries, keys, values = (g.input("n", "s", 6) for _ in range(3))
+    past_keys, past_values, cached = g.input("n", 2, "p", 3), g.input("n", 2, "p", 3), g.input("n", 2, "t", 3)
+    forms, feed = masks(g)
+    attention = partial(g.ort, "MultiHeadAttention", queries, num_heads=2)
+    outputs = [attention(cached, cached, None, None, g.input("n", 1, "s", "t"))]
+    for mask in forms:
+        outputs += attention(
+            keys, values, g.values(18), mask, None, past_keys, past_values, unidirectional=causal, outputs=3
+        )
+    check(*outputs, feed=feed)
+
+
+def test_attention_on_packed_inputs(g, check):
+    packed = g.input("n", "s", 2, 3, 4)
+    queries, keys, values = (g.Transpose(g.Gather(packed, i, axis=3), perm=[0, 2, 1, 3]) for i in range(3))
+    weights = g.Softmax(g.Mul(g.MatMul(queries, g.Transpose(keys, perm=[0, 1, 3, 2])), 0.5))
+
+    def merged(x):
+        return g.Reshape(g.Transpose(x, perm=[0, 2, 1, 3]), [0, 0, 8])
+
+    check(
+        g.ort("MultiHeadAttention", packed, num_heads=2),
+        g.ort("MultiHeadAttention", merged(queries), g.Slice(packed, [1], [3], [3]), num_heads=2),
+        spelled_out=[merged(g.MatMul(weights, values)), merged(g.MatMul(weights, values))],
+    )

@@ -24,9 +24,10 @@ Compiled some_compiled_part() {
 }
 
 std::string encode(const ir::Graph& graph, const BuildOptions& options = {},
-                   const CompiledTag& tag = CompiledTag::of_this_build("toy")) {
+                   const CompiledTag& tag = CompiledTag::of_this_build("toy"),
+                   const std::optional<ir::SourceModel>& source = std::nullopt) {
   std::string file;
-  for (const Bytes& piece : encode_engine(graph, options, some_compiled_part(), tag)) file += piece.text();
+  for (const Bytes& piece : encode_engine(graph, options, some_compiled_part(), tag, source)) file += piece.text();
   return file;
 }
 
@@ -112,9 +113,36 @@ void add_routines(ir::Graph& graph) {
             {zeros({5, 3, 1, 6}), zeros({1, 2, 6}), zeros({1, 3, 1, 2}), zeros({1, 3, 2}), order});
 }
 
+void add_conversions(ir::Graph& graph) {
+  const ir::Value x = graph.add_constant(ir::Tensor::from<float>(DType::kFp32, {2}, {1, 2}));
+  graph.add(ir::Dequantize{}, {graph.add(ir::Quantize{DType::kUint8, false}, {x, x}), x});
+  graph.add(ir::Bitcast{DType::kInt32}, {x});
+}
+
+// (int64 number, bool truth) -> (truth, number).
+ir::Subgraph swap_of(const ir::Graph& outer) {
+  ir::Graph graph;
+  graph.symbols = outer.symbols;
+  const ir::Value number = graph.add_input("number", {DType::kInt64});
+  graph.add_output("truth", graph.add_input("truth", {DType::kBool}));
+  graph.add_output("number", number);
+  return ir::Subgraph(std::move(graph));
+}
+
+void add_control_flow(ir::Graph& graph) {
+  const ir::Value two = graph.add_constant(ir::Tensor::from<int64_t>(DType::kInt64, {}, {2}));
+  const ir::Value yes = graph.add(ir::Cast{DType::kBool}, {two});
+  graph.add(ir::BindSizes{{graph.add_symbol("count")}}, {graph.add(ir::Reshape{{1}}, {two})});
+  graph.add(ir::If{swap_of(graph), swap_of(graph)}, {yes, two, yes, two, yes});
+  const ir::Value loop = graph.add(ir::Loop{swap_of(graph), 0}, {two, yes, yes});
+  graph.add(ir::Result{0, {DType::kInt64, {graph.add_symbol("trips")}}, {0}}, {loop});
+}
+
 TEST(EngineFile, KeepsEveryOp) {
   ir::Graph graph = format_1_graph();
   add_routines(graph);
+  add_conversions(graph);
+  add_control_flow(graph);
   std::set<size_t> kinds;
   for (const ir::Node& node : graph.nodes()) kinds.insert(node.op.index());
   ASSERT_EQ(kinds.size(), std::variant_size_v<ir::Op>) << "Add a node of each new op to this test's graph.";
@@ -157,6 +185,14 @@ TEST(EngineFile, KeepsTheCompiledPart) {
   EXPECT_TRUE(found.structure == expected.structure);
   EXPECT_TRUE(found.blobs == expected.blobs);
   EXPECT_EQ(open(encode(small_graph())).compiled("toy")->checks.at(0).outputs.at(0).worst_element, 2e-7);
+}
+
+TEST(EngineFile, KeepsTheSourceModel) {
+  EXPECT_FALSE(open(encode(small_graph())).source().has_value());
+  const ir::SourceModel source{Bytes(std::string("nodes")), {ir::Tensor::from<float>(DType::kFp16, {2}, {1, 2})}};
+  const ir::SourceModel found = open(encode(small_graph(), {}, {}, source)).source().value();
+  EXPECT_EQ(found.structure.text(), "nodes");
+  EXPECT_TRUE(found.tensors == source.tensors);
 }
 
 TEST(EngineFile, OffersTheCompiledPartOnlyToItsOwnTargetAndBuild) {
@@ -211,7 +247,7 @@ TEST(EngineFile, NamesWhatOnlyALaterVersionKnows) {
   EXPECT_TRUE(refuses("softmax", "hardmax", "version 1 of the op 'hardmax' is unknown"));
   EXPECT_TRUE(refuses("logarithm", "algorithm", "the attribute 'algorithm' of the op 'softmax' is unknown"));
   EXPECT_TRUE(refuses("sigmoid", "softabs", "the scalar op 'softabs' is unknown"));
-  EXPECT_TRUE(refuses("bf16", "int4", "'int4' is unknown"));
+  EXPECT_TRUE(refuses("bf16", "int3", "'int3' is unknown"));
   EXPECT_TRUE(refuses("tf32", "tf64", "options: 'tf64' is unknown"));
   EXPECT_TRUE(refuses(sound.substr(0, 25), sound.substr(0, 24) + '\2', "has format version 2"));
   EXPECT_TRUE(is_refused([] { open(bare_file({"telepathy"})).graph(); }, {"needs the feature 'telepathy'"}));

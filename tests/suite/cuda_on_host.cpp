@@ -62,6 +62,7 @@ class HostCompiler : public Compiler {
 
   std::vector<Tactic> tactics(const ir::Task& task, const ir::Bindings& typical) const override {
     std::vector<Tactic> tactics{cpu_->tactics(task, typical).front()};
+    if (task.routine) return tactics;
     std::vector<cuda::Recipe> recipes =
         cuda::region_recipes({std::make_shared<ir::Task>(task), {75, 1}, typical});
     // Teams need threads that run together. Of the rest, the one with the most lanes has the most to get

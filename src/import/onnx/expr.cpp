@@ -58,6 +58,19 @@ Expr Expr::slice(int64_t axis, const Dim& start, const Dim& count, int64_t step)
   return apply(op);
 }
 
+Expr Expr::swap_axes(int64_t a, int64_t b) const {
+  ir::Extents order = axes_between(0, rank());
+  std::swap(order.at(a), order.at(b));
+  return transpose(order);
+}
+
+Expr Expr::with_length(int64_t axis, const Dim& length) const {
+  if (length == size(axis)) return *this;
+  ir::Pad pad{Shape(rank(), 0), Shape(rank(), 0)};
+  pad.after[axis] = length - size(axis);
+  return apply(pad, {scalar(0)});
+}
+
 Expr Expr::split(int64_t axis, const Shape& sizes) const {
   emitter_->require(ir::Guard::Relation::kEqual, size(axis), ir::product(sizes),
                     fmt::format("a size that divides evenly on axis {}", axis));
@@ -130,6 +143,29 @@ Expr truth_value(Emitter& emitter, bool holds) {
 }
 
 Expr size_value(Emitter& emitter, const Dim& size) { return {emitter, emitter.add(ir::Sizes{{}, {size}})}; }
+
+Expr shape_value(Emitter& emitter, const Shape& shape) {
+  return {emitter, emitter.add(ir::Sizes{{std::ssize(shape)}, shape})};
+}
+
+Exprs elements_of(const Expr& vector) {
+  if (vector.rank() != 1 || !vector.size(0).is_constant())
+    throw bad_input("it needs a vector of a fixed length, but was given {}", vector);
+  const ir::Node* producer = vector.emitter().graph().producer(vector.value());
+  Exprs elements;
+  if (producer != nullptr && producer->as<ir::Concat>() != nullptr) {
+    for (const ir::Value piece : std::vector(producer->inputs))
+      std::ranges::copy(elements_of({vector.emitter(), piece}), std::back_inserter(elements));
+  }
+  while (std::ssize(elements) < vector.size(0).constant())
+    elements.push_back(vector.slice(0, std::ssize(elements), 1).reshape({}));
+  return elements;
+}
+
+std::optional<double> known_number(const Expr& scalar) {
+  const std::optional<ir::Tensor> known = scalar.emitter().known_tensor(scalar.value());
+  return known ? std::optional(known->to_vector<double>().at(0)) : std::nullopt;
+}
 
 Expr iota(Emitter& emitter, const Dim& length) { return {emitter, emitter.add(ir::Iota{length})}; }
 

@@ -36,6 +36,9 @@ class Expr {
   Expr gather(int64_t axis, const Expr& indices) const { return apply(ir::Gather{axis}, {indices}); }
   Expr reduce(ir::ReduceKind kind, const ir::Extents& axes) const { return apply(ir::Reduce{kind, axes}); }
 
+  Expr swap_axes(int64_t a, int64_t b) const;
+  // Cut off, or continued with zeros.
+  Expr with_length(int64_t axis, const ir::Dim& length) const;
   // Replaces one axis by several.
   Expr split(int64_t axis, const ir::Shape& sizes) const;
   // Replaces the axes from `first` to before `end` by one.
@@ -67,6 +70,8 @@ Expr constant(Emitter& emitter, ir::Tensor tensor, std::string name = {});
 Expr truth_value(Emitter& emitter, bool holds);
 // An int64 scalar.
 Expr size_value(Emitter& emitter, const ir::Dim& size);
+// An int64 vector.
+Expr shape_value(Emitter& emitter, const ir::Shape& shape);
 // The int64 vector 0, 1, ..., length - 1.
 Expr iota(Emitter& emitter, const ir::Dim& length);
 
@@ -76,6 +81,11 @@ ir::Shape read_sizes(const Expr& x);
 // The same where they may be negative. Those read at run time are clamped to +-2^40, beyond any size, so that
 // an end such as INT64_MAX does not overflow a formula.
 ir::Shape read_integers(const Expr& x);
+
+// The scalars of a vector of fixed length. Those that were constants before they were joined still are.
+Exprs elements_of(const Expr& vector);
+// Nothing unless it follows from constants.
+std::optional<double> known_number(const Expr& scalar);
 
 // Fails the run unless every element of `condition` holds, at the same cost. `need` completes "it needs".
 void require_all(const Expr& condition, std::string_view need);

@@ -46,7 +46,7 @@ Expr gather_nd(Node& node) {
 Expr one_hot(Node& node) {
   const Expr indices = node.input(0).cast(DType::kInt64);
   const int64_t axis = to_axis(node.integer("axis", -1), indices.rank() + 1);
-  const Dim depth = node.sizes(1).at(0);
+  const Dim depth = read_sizes(node.input(1).cast(DType::kInt64).reshape({})).front();
   const Expr values = node.input(2).with_sizes({2}, "an off value and an on value");
   Shape shape = indices.shape();
   shape.insert(shape.begin() + axis, 1);

@@ -1,7 +1,6 @@
 // Operators that make a tensor out of attributes and shapes.
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
@@ -42,23 +41,24 @@ Expr shape_of(Node& node) {
   };
   const int64_t start = clamped(node.integer("start", 0));
   const int64_t end = std::max(start, clamped(node.integer("end", rank)));
-  return {node.emitter(),
-          node.emitter().add(ir::Sizes{{end - start}, {shape.begin() + start, shape.begin() + end}})};
+  return shape_value(node.emitter(), {shape.begin() + start, shape.begin() + end});
 }
 
 Dim range_length(Node& node) {
-  const auto number = [&](size_t position) { return node.constant(position).to_vector<double>()[0]; };
-  const auto whole = [&](size_t position) {
-    return node.emitter().known_formulas(node.input(position).value());
-  };
-  if (number(2) == 0) throw bad_input("its delta must not be zero");
-  if (!whole(0) || !whole(1) || !whole(2)) {
-    const double length = (number(1) - number(0)) / number(2);
-    return std::max<int64_t>(ir::convert<int64_t>(std::ceil(length)), 0);
+  const auto scalar = [&](size_t position) { return node.input(position).reshape({}); };
+  const auto whole = [&](size_t position) { return node.emitter().known_formulas(scalar(position).value()); };
+  require_all(!equal(scalar(2), 0), "a delta that is not zero");
+  if (whole(0) && whole(1) && whole(2) && whole(2)->values[0].is_constant()) {
+    const Dim distance = whole(1)->values[0] - whole(0)->values[0];
+    const int64_t delta = whole(2)->values[0].constant();
+    return max(delta > 0 ? ceil_div(distance, delta) : ceil_div(-distance, -Dim(delta)), 0);
   }
-  const Dim distance = whole(1)->values[0] - whole(0)->values[0];
-  const Dim delta = whole(2)->values[0];
-  return max(number(2) > 0 ? ceil_div(distance, delta) : ceil_div(-distance, -delta), 0);
+  const DType wide = is_float(scalar(0).dtype()) ? DType::kFp64 : DType::kInt64;
+  const Expr delta = scalar(2).cast(wide);
+  const Expr difference = scalar(1).cast(wide) - scalar(0).cast(wide);
+  const Expr distance = maximum(where(delta < 0, -difference, difference), 0);
+  const Expr length = is_float(wide) ? ceil(distance / abs(delta)) : (distance + abs(delta) - 1) / abs(delta);
+  return read_sizes(length.cast(DType::kInt64)).front();
 }
 
 Expr range(Node& node) {

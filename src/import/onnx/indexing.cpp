@@ -1,10 +1,12 @@
 // Operators that pick, join and surround elements.
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/run_time_axes.h"
 #include "reference/formulas.h"
 
 namespace tenon::onnx {
@@ -72,7 +74,43 @@ Expr slice_axis(Node& node, const Expr& x, int64_t axis, const Dim& from, const 
   return x.slice(axis, count == 0 ? 0 : start, count, known_at_most(count, 1) ? 1 : step);
 }
 
+// A step that is known only at run time makes a slice a gather. The three bounds are int64 scalars.
+Expr gather_slice(const Expr& x, int64_t axis, const Expr& from, const Expr& to, const Expr& given_step) {
+  constexpr double kLongestStep = 0x1p61;
+  const Expr step = clip(given_step, -kLongestStep, kLongestStep);
+  const Expr size = size_value(x.emitter(), x.size(axis));
+  const Expr backwards = (step < 0).cast(DType::kInt64);
+  const Expr start = clip(where(from < 0, from + size, from), 0, size - backwards);
+  const Expr stop = clip(where(to < 0, to + size, to), -backwards, size - backwards);
+  const Expr distance = where(step < 0, start - stop, stop - start);
+  const Dim count = read_sizes(maximum((distance + abs(step) - 1) / abs(step), 0)).front();
+  return x.gather(axis, start + iota(x.emitter(), count) * step);
+}
+
+Expr slice_at_run_time(Node& node) {
+  Expr x = node.input(0);
+  const Expr starts = node.input_of_rank(1, 1);
+  Exprs bounds{starts, node.input(2), node.optional_input(4).value_or(starts.scalar(1).broadcast(starts.shape()))};
+  require_all(!equal(bounds[2], 0), "steps that are not zero");
+  Extents axes = axes_between(0, x.rank());
+  if (const auto named = RunTimeAxes::of(node, 3, 10, x.rank())) {
+    bounds = {named->spread(bounds[0], 0), named->spread(bounds[1], std::numeric_limits<int64_t>::max()),
+              named->spread(bounds[2], 1)};
+  } else {
+    axes = node.integers(3, "axes", 10).value_or(axes_between(0, std::ssize(elements_of(starts))));
+    axes = to_axes(axes, x.rank());
+  }
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const auto element = [&](const Expr& vector) {
+      return vector.with_sizes({std::ssize(axes)}, "bounds for each axis").slice(0, i, 1).cast(DType::kInt64);
+    };
+    x = gather_slice(x, axes[i], element(bounds[0]), element(bounds[1]), element(bounds[2]));
+  }
+  return x;
+}
+
 Expr slice(Node& node) {
+  if (node.opset() >= 10 && (node.is_run_time(3) || node.is_run_time(4))) return slice_at_run_time(node);
   Expr x = node.input(0);
   const Shape starts = Node::present(node.formulas(1, "starts", 10), "starts");
   const Shape ends = Node::present(node.formulas(2, "ends", 10), "ends");
@@ -108,23 +146,33 @@ Expr pad_from_inside(Node& node, const Expr& whole, int64_t axis, const Dim& bef
   return x.gather(axis, last - abs(abs(position) % number(2 * (size - 1)) - last));
 }
 
-Expr pad(Node& node) {
-  Expr x = node.input(0);
+ir::Pad read_amounts(Node& node, int rank) {
+  if (const auto named = RunTimeAxes::of(node, 3, 18, rank)) {
+    const Expr halves = node.input_of_rank(1, 1).split(0, {2, named->count()});
+    const auto half = [&](int64_t which) { return read_integers(named->spread(halves.slice(0, which, 1).squeeze({0}), 0)); };
+    return {half(0), half(1)};
+  }
   const Shape amounts = Node::present(node.formulas(1, "pads", 11), "pads");
-  const Extents axes = to_axes(node.integers(3, "axes", 18).value_or(axes_between(0, x.rank())), x.rank());
+  const Extents axes = to_axes(node.integers(3, "axes", 18).value_or(axes_between(0, rank)), rank);
   expect_count("pads", amounts.size(), 2 * axes.size());
-  ir::Pad op{Shape(x.rank(), 0), Shape(x.rank(), 0)};
+  ir::Pad op{Shape(rank, 0), Shape(rank, 0)};
   for (size_t i = 0; i < axes.size(); ++i) {
     op.before[axes[i]] = amounts[i];
     op.after[axes[i]] = amounts[i + axes.size()];
-    node.require_at_most(-amounts[i] - amounts[i + axes.size()], x.size(axes[i]),
-                         "to crop no more than there is");
   }
+  return op;
+}
+
+Expr pad(Node& node) {
+  Expr x = node.input(0);
+  const ir::Pad op = read_amounts(node, x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis)
+    node.require_at_most(-op.before[axis] - op.after[axis], x.size(axis), "to crop no more than there is");
   const Expr fill =
       node.opset() < 11 ? x.scalar(node.real("value", 0)) : node.optional_input(2).value_or(x.scalar(0));
   const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") return x.apply(op, {fill.reshape({})});
-  for (const int64_t axis : axes) x = pad_from_inside(node, x, axis, op.before[axis], op.after[axis], mode);
+  for (int axis = 0; axis < x.rank(); ++axis) x = pad_from_inside(node, x, axis, op.before[axis], op.after[axis], mode);
   return x;
 }
 

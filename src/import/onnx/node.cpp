@@ -75,12 +75,15 @@ ir::Shape Node::sizes(size_t position) {
   return read_sizes(x);
 }
 
-ir::Tensor Node::constant(size_t position) {
-  if (const std::optional<ir::Tensor> tensor = emitter().known_tensor(input(position).value()))
-    return *tensor;
-  throw bad_input(
-      "input '{}' must follow from constants, but is known only at run time, which is not supported",
-      source_.inputs[position]);
+ir::Dim Node::size(size_t position) {
+  const ir::Shape values = sizes(position);
+  expect_count(fmt::format("input '{}'", source_.inputs[position]), values.size(), 1);
+  return values.front();
+}
+
+bool Node::is_run_time(size_t position) {
+  const std::optional<Expr> x = optional_input(position);
+  return x && ir::product(x->shape()) != 0 && !emitter().known_tensor(x->value());
 }
 
 std::optional<ir::Shape> Node::formulas(size_t position, std::string_view name, int64_t input_since) {
@@ -92,10 +95,8 @@ std::optional<ir::Shape> Node::formulas(size_t position, std::string_view name, 
 
 std::optional<ir::Extents> Node::integers(size_t position, std::string_view name, int64_t input_since) {
   const std::optional<ir::Shape> values = formulas(position, name, input_since);
-  if (!values) return std::nullopt;
-  if (!ir::is_static(*values))
-    throw bad_input("its {} must be constant, but are known only at run time", name);
-  return ir::evaluate(*values);
+  TENON_ASSERT(!values || ir::is_static(*values));
+  return values ? std::optional(ir::evaluate(*values)) : std::nullopt;
 }
 
 template <class T>

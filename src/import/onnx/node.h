@@ -41,14 +41,17 @@ class Node {
   // Throws if it has fewer axes.
   Expr input_of_rank(size_t position, int least_rank);
 
-  // The contents of an input that must follow from constants.
-  ir::Tensor constant(size_t position);
+  // Whether it is given, and its contents do not follow from constants.
+  bool is_run_time(size_t position);
   // The contents of a small integer input, by read_integers.
   ir::Shape formulas(size_t position);
   // The same by read_sizes, where none may be negative.
   ir::Shape sizes(size_t position);
+  // The same for an input of one element.
+  ir::Dim size(size_t position);
   // An operator's list of integers that was the attribute `name` until `input_since` made it an input.
   std::optional<ir::Shape> formulas(size_t position, std::string_view name, int64_t input_since);
+  // The same, unless is_run_time().
   std::optional<ir::Extents> integers(size_t position, std::string_view name, int64_t input_since);
 
   // T is one of Attribute's types.

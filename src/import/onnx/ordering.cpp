@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "import/onnx/flow.h"
 #include "import/onnx/gathering.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/run_time_axes.h"
 
 namespace tenon::onnx {
 namespace {
@@ -15,12 +17,7 @@ using ir::ReduceKind;
 using ir::ScalarOp;
 using ir::Shape;
 
-// Its own inverse.
-Expr swap_with_last(const Expr& x, int64_t axis) {
-  ir::Extents permutation = axes_between(0, x.rank());
-  std::swap(permutation[axis], permutation.back());
-  return x.transpose(permutation);
-}
+Expr swap_with_last(const Expr& x, int64_t axis) { return x.swap_axes(axis, x.rank() - 1); }
 
 // In a type that Sort takes.
 Expr comparable(const Expr& x) {
@@ -61,16 +58,29 @@ Expr cumulate_along(const Expr& x, int64_t axis, ScalarOp op, bool is_exclusive,
 template <ScalarOp kOp>
 Expr cumulate(Node& node) {
   const Expr x = node.input_of_rank(0, 1);
-  const Expr axis = node.input(1).reshape({});
-  const auto along = [&](int64_t chosen) {
-    return cumulate_along(x, chosen, kOp, node.flag("exclusive"), node.flag("reverse"));
+  return on_axis(node.input(1), x.rank(), x.rank(), [&](int64_t axis) {
+    return cumulate_along(x, axis, kOp, node.flag("exclusive"), node.flag("reverse"));
+  });
+}
+
+Expr log_of_sum(const Expr& a, const Expr& b) {
+  const Expr larger = maximum(a, b);
+  // Equal infinities have no difference.
+  return larger + elementwise(ScalarOp::kLog1p, {exp(where(equal(a, b), 0, minimum(a, b) - larger))});
+}
+
+// No one shift keeps all prefixes in range, so each trip joins every element with one twice as far back.
+Expr log_cumulative_sum(Node& node) {
+  const Expr x = node.input_of_rank(0, 1);
+  const int64_t axis = to_axis(node.integer("axis", 0), x.rank());
+  const Expr length = size_value(node.emitter(), x.size(axis));
+  const auto widen = [&](const Expr& trip, const Exprs& states) {
+    const Expr reach = elementwise(ScalarOp::kShiftLeft, 1, trip);
+    const Expr earlier = iota(node.emitter(), x.size(axis)) - reach;
+    const Expr joined = log_of_sum(states[0], states[0].gather(axis, maximum(earlier, 0)));
+    return Trip{{where((earlier >= 0).along(axis, x.rank()), joined, states[0])}, {}, reach * 2 < length};
   };
-  if (const std::optional<ir::Tensor> known = node.emitter().known_tensor(axis.value()))
-    return along(to_axis(known->to_vector<int64_t>().front(), x.rank()));
-  // An axis that arrives at run time picks among the results for all of them.
-  std::vector<Expr> results;
-  for (int each = 0; each < x.rank(); ++each) results.push_back(along(each).with_rank(x.rank() + 1));
-  return concat(results, 0).gather(0, axis);
+  return loop(length, {x}, widen)[0];
 }
 
 std::vector<Expr> top_k(Node& node) {
@@ -202,6 +212,7 @@ std::vector<Operator> ordering() {
       {"Compress", compress},
       {"CumProd", cumulate<ScalarOp::kMul>, Arithmetic::kWide},
       {"CumSum", cumulate<ScalarOp::kAdd>, Arithmetic::kWide},
+      {"LogCumSumExp", log_cumulative_sum, Arithmetic::kWide},
       {"NonMaxSuppression", non_max_suppression},
       {"NonZero", non_zero},
       {"TopK", top_k},

@@ -2,7 +2,9 @@
 #include <limits>
 
 #include "base/error.h"
+#include "import/onnx/flow.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/run_time_axes.h"
 
 namespace tenon::onnx {
 namespace {
@@ -33,9 +35,29 @@ Expr log_sum_exp(const Expr& input, const ir::Extents& axes) {
   return log_sum(exp(x - shift), axes) + shift;
 }
 
+// Each axis is split into a part that stays and a part that is reduced, one of which has size 1.
+Expr reduce_at_run_time(Node& node, Reduction reduce, const RunTimeAxes& axes) {
+  const Expr x = node.input(0);
+  Expr mask = axes.mask();
+  if (!node.flag("noop_with_empty_axes")) mask = mask | equal(size_value(node.emitter(), axes.count()), 0);
+  const Expr sizes = shape_value(node.emitter(), x.shape());
+  const ir::Shape kept = read_sizes(where(mask, 1, sizes));
+  const ir::Shape reduced = read_sizes(where(mask, sizes, 1));
+  ir::Shape parts;
+  ir::Extents odd_axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    parts.insert(parts.end(), {kept[axis], reduced[axis]});
+    odd_axes.push_back(2 * axis + 1);
+  }
+  const Expr result = reduce(x.reshape(parts), odd_axes);
+  return result.reshape(node.flag("keepdims", true) ? kept : axes.removed_from(x.shape()));
+}
+
 template <Reduction Reduce, int AxesInputSince = 18>
 Expr reduction(Node& node) {
   const Expr x = node.input(0);
+  if (const auto axes = RunTimeAxes::of(node, 1, AxesInputSince, x.rank()))
+    return reduce_at_run_time(node, Reduce, *axes);
   ir::Extents axes = to_axes(node.integers(1, "axes", AxesInputSince).value_or(ir::Extents()), x.rank());
   const bool empty_means_none = node.flag("noop_with_empty_axes");
   if (axes.empty() && !empty_means_none) axes = axes_between(0, x.rank());
@@ -95,8 +117,14 @@ Expr determinant(Node& node) {
   node.require_equal(x.size(x.rank() - 2), x.size(x.rank() - 1), "square matrices");
   std::vector<Expr> state{x.reshape({ir::product(batch), size, size}),
                           x.scalar(1).broadcast({ir::product(batch), 1, 1})};
-  if (!size.is_constant()) throw bad_input("it needs matrices of a fixed size, but was given {}", x);
-  for (int64_t step = 0; step < size.constant(); ++step) state = eliminate(state);
+  if (!size.is_constant()) {
+    state = loop(size_value(node.emitter(), size), state, [&](const Expr& /*trip*/, const Exprs& left) {
+      node.require_at_most(1, left[0].size(1), "a row to eliminate");
+      const ir::Shape square{left[0].size(0), left[0].size(1), left[0].size(1)};
+      return Trip{eliminate({left[0].with_sizes(square, "square matrices"), left[1]})};
+    });
+  }
+  for (int64_t step = 0; size.is_constant() && step < size.constant(); ++step) state = eliminate(state);
   return state[1].reshape(batch);
 }
 

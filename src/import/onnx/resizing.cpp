@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
@@ -14,38 +15,56 @@ namespace {
 
 using ir::Dim;
 
+// Before opset 11: up when shrinking, and down when growing.
+constexpr const char* kOldRounding = "old";
+
 struct Method {
   std::string mode;
   std::string transformation = "asymmetric";
-  std::string rounding = "floor";
+  std::string rounding = kOldRounding;
   double cubic_coefficient = 0;
   double extrapolation = 0;
   bool excludes_outside = false;
   bool antialiases = false;
+  // From opset 19 on, the corners of a scaled axis are those of its length before rounding.
+  bool aligns_unrounded = false;
+};
+
+// The part of an axis that is resized, from 0 to 1.
+struct Crop {
+  Expr start, end;
 };
 
 struct Axis {
   int64_t axis = 0;
   Dim from, to;
-  std::optional<float> scale;  // Unless it is to / from.
-  float crop_start = 0, crop_end = 1;
+  std::optional<Expr> scale;  // Unless it is to / from.
+  std::optional<Crop> crop;
 };
 
 Expr as_real(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp32); }
 
+Expr scale_of(Emitter& emitter, const Axis& axis) {
+  return axis.scale ? *axis.scale : as_real(emitter, axis.to) / as_real(emitter, axis.from);
+}
+
 // Where each output element lies in the input.
-Expr source_coordinates(Emitter& emitter, const Axis& axis, const std::string& transformation) {
+Expr source_coordinates(Emitter& emitter, const Axis& axis, const Method& method) {
+  const std::string& transformation = method.transformation;
   const Expr x = iota(emitter, axis.to).cast(DType::kFp32);
   const Expr from = as_real(emitter, axis.from);
   const Expr to = as_real(emitter, axis.to);
-  const Expr scale = axis.scale ? x.scalar(*axis.scale) : to / from;
+  const Expr scale = scale_of(emitter, axis);
   if (transformation == "asymmetric") return x / scale;
   if (transformation == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
-  if (transformation == "align_corners") return x * (from - 1) / maximum(to - 1, 1);
+  if (transformation == "align_corners") {
+    const Expr length = method.aligns_unrounded && axis.scale ? scale * from : to;
+    return where(length > 1, x * (from - 1) / (length - 1), 0);
+  }
   if (transformation == "tf_crop_and_resize") {
-    const Expr step = x * (axis.crop_end - axis.crop_start) * (from - 1) / (to - 1);
-    return where(to > 1, axis.crop_start * (from - 1) + step,
-                 0.5 * (axis.crop_start + axis.crop_end) * (from - 1));
+    const auto [start, end] = axis.crop.value_or(Crop{x.scalar(0), x.scalar(1)});
+    const Expr step = x * (end - start) * (from - 1) / (to - 1);
+    return where(to > 1, start * (from - 1) + step, 0.5 * (start + end) * (from - 1));
   }
   if (transformation == "half_pixel_symmetric") {
     // ONNX Runtime takes this one sum in FP64.
@@ -60,7 +79,8 @@ Expr sample(const Expr& x, const Axis& axis, const Expr& position) {
   return x.gather(axis.axis, clip(position.cast(DType::kInt64), 0, size_value(x.emitter(), axis.from - 1)));
 }
 
-Expr nearest(const Expr& coordinates, const std::string& rounding) {
+Expr nearest(const Expr& coordinates, const Expr& scale, const std::string& rounding) {
+  if (rounding == kOldRounding) return where(scale < 1, ceil(coordinates), floor(coordinates));
   if (rounding == "ceil") return ceil(coordinates);
   const Expr below = floor(coordinates);
   if (rounding == "floor") return below;
@@ -75,47 +95,55 @@ Expr filter(const Expr& distance, const Method& method) {
                                  : cubic_weight(distance, method.cubic_coefficient);
 }
 
-// Below 1 where antialiasing widens the filter.
-double filter_scale(const Axis& axis, const Method& method) {
-  if (!method.antialiases) return 1;
-  if (axis.scale) return std::min(*axis.scale, 1.0F);
-  if (!axis.from.is_constant() || !axis.to.is_constant())
-    throw bad_input("antialiasing needs scales, or fixed sizes");
-  return std::min(static_cast<double>(axis.to.constant()) / static_cast<double>(axis.from.constant()), 1.0);
+Expr tap_weights(const Axis& axis, const Expr& positions, const Expr& distances, const Method& method) {
+  const Expr weights = filter(distances, method);
+  if (!method.excludes_outside) return weights;
+  return where((positions < 0) | (positions > as_real(positions.emitter(), axis.from - 1)), 0, weights);
 }
 
+int filter_reach(const Method& method) { return method.mode == "linear" ? 1 : 2; }
+
 Expr interpolate(const Expr& x, const Axis& axis, const Expr& coordinates, const Method& method) {
-  const double scale = filter_scale(axis, method);
-  const auto reach = static_cast<int64_t>(std::ceil((method.mode == "linear" ? 1 : 2) / scale));
-  const Expr last = as_real(x.emitter(), axis.from - 1);
-  const Expr base = floor(coordinates);
   std::optional<Expr> sum;
   std::optional<Expr> total_weight;
-  for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
-    const Expr position = base + static_cast<double>(tap);
-    Expr weight = filter(abs(position - coordinates) * scale, method);
-    if (method.excludes_outside) weight = where((position < 0) | (position > last), 0, weight);
-    weight = weight.cast(x.dtype()).along(axis.axis, x.rank());
+  for (int tap = 1 - filter_reach(method); tap <= filter_reach(method); ++tap) {
+    const Expr position = floor(coordinates) + tap;
+    const Expr weight = tap_weights(axis, position, abs(position - coordinates), method)
+                            .cast(x.dtype())
+                            .along(axis.axis, x.rank());
     const Expr term = sample(x, axis, position) * weight;
     sum = sum ? *sum + term : term;
     total_weight = total_weight ? *total_weight + weight : weight;
   }
-  return method.excludes_outside || scale < 1 ? *sum / *total_weight : *sum;
+  return method.excludes_outside ? *sum / *total_weight : *sum;
+}
+
+// The filter widens as the axis shrinks, so its taps are many, and lie along an axis of their own.
+Expr antialias(const Expr& x, const Axis& axis, const Expr& coordinates, const Method& method) {
+  Emitter& emitter = x.emitter();
+  const Expr scale = minimum(scale_of(emitter, axis), 1);
+  const Dim reach = axis.scale ? read_sizes(ceil(filter_reach(method) / scale).cast(DType::kInt64)).front()
+                               : filter_reach(method) * max(ceil_div(axis.from, max(axis.to, 1)), 1);
+  const Expr centres = coordinates.along(0, 2);
+  const Expr positions = floor(centres) + iota(emitter, 2 * reach).cast(DType::kFp32) - as_real(emitter, reach - 1);
+  const Expr weights = tap_weights(axis, positions, abs(positions - centres) * scale, method).cast(x.dtype());
+  ir::Shape placed(x.rank() + 1, 1);
+  std::ranges::copy(weights.shape(), placed.begin() + axis.axis);
+  const Expr shares = (weights / weights.reduce(ir::ReduceKind::kSum, {1})).reshape(placed);
+  return (sample(x, axis, positions) * shares).reduce(ir::ReduceKind::kSum, {axis.axis + 1}).squeeze({axis.axis + 1});
 }
 
 // The factor, if the axis only has each element repeated.
 std::optional<Dim> repetition(const Axis& axis, const Method& method) {
   const Dim factor = floor_div(axis.to, axis.from);
   if (!factor.is_constant() || factor * axis.from != axis.to) return std::nullopt;
-  if ((axis.scale && *axis.scale != static_cast<float>(factor.constant())) || axis.crop_start != 0 ||
-      axis.crop_end != 1) {
-    return std::nullopt;
-  }
+  if (axis.scale && known_number(*axis.scale) != static_cast<double>(factor.constant())) return std::nullopt;
+  if (axis.crop && (known_number(axis.crop->start) != 0 || known_number(axis.crop->end) != 1)) return std::nullopt;
   const bool from_corner =
       method.transformation == "asymmetric" || method.transformation == "tf_half_pixel_for_nn";
   const bool from_centre = !from_corner && method.transformation.find("half_pixel") != std::string::npos;
   const bool repeats =
-      from_corner ? method.rounding == "floor" : from_centre && method.rounding.starts_with("round");
+      from_corner ? method.rounding == "floor" || method.rounding == kOldRounding : from_centre && method.rounding.starts_with("round");
   return factor == 1 || (method.mode == "nearest" && repeats) ? std::optional(factor) : std::nullopt;
 }
 
@@ -126,25 +154,36 @@ Expr resize_axis(Node& node, const Expr& x, const Axis& axis, const Method& meth
   }
   if (axis.to == 0) return x.slice(axis.axis, 0, 0);
   node.require_at_most(min(axis.to, 1), axis.from, "elements to sample");
-  const Expr coordinates = source_coordinates(x.emitter(), axis, method.transformation);
-  const Expr y = method.mode == "nearest" ? sample(x, axis, nearest(coordinates, method.rounding))
-                                          : interpolate(x, axis, coordinates, method);
+  const Expr coordinates = source_coordinates(x.emitter(), axis, method);
+  const Expr y = method.mode == "nearest"
+                     ? sample(x, axis, nearest(coordinates, scale_of(x.emitter(), axis), method.rounding))
+                     : (method.antialiases ? antialias : interpolate)(x, axis, coordinates, method);
   if (method.transformation != "tf_crop_and_resize") return y;
   const Expr is_outside = (coordinates < 0) | (coordinates > as_real(x.emitter(), axis.from - 1));
   return where(is_outside.along(axis.axis, x.rank()), method.extrapolation, y);
 }
 
-Expr resize_axes(Node& node, const Expr& x, const std::vector<Axis>& axes, const Method& method) {
-  const bool interpolates = method.mode != "nearest";
-  if (interpolates && !is_float(x.dtype()))
-    throw bad_input("{} interpolation is not supported for {}", method.mode, x);
-  Expr y = interpolates ? x.cast(ir::compute_type(x.dtype())) : x;
-  for (const Axis& axis : axes) y = resize_axis(node, y, axis, method);
-  return y.cast(x.dtype());
+// The cubic filter overshoots, so they saturate.
+Expr nearest_integers(const Expr& y, DType dtype) {
+  const int bits = bits_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
+  const double beyond = std::ldexp(1, bits);
+  return clip(y.apply(ir::Elementwise{ir::ScalarOp::kRound}), is_signed_integer(dtype) ? -beyond : 0,
+              std::floor(std::nextafter(beyond, 0)));
 }
 
-Dim scaled_size(const Dim& size, float scale) {
-  if (!(scale > 0) || std::isinf(scale)) throw bad_input("its scales must be positive, but one is {}", scale);
+Expr resize_axes(Node& node, const Expr& x, const std::vector<Axis>& axes, const Method& method) {
+  const bool interpolates = method.mode != "nearest";
+  const bool is_whole = !is_float(x.dtype());
+  Expr y = interpolates ? x.cast(is_whole ? DType::kFp64 : ir::compute_type(x.dtype())) : x;
+  for (const Axis& axis : axes) y = resize_axis(node, y, axis, method);
+  return (interpolates && is_whole ? nearest_integers(y, x.dtype()) : y).cast(x.dtype());
+}
+
+Dim scaled_size(const Dim& size, const Expr& factor) {
+  require_all((factor > 0) & (factor < std::numeric_limits<double>::infinity()), "positive scales");
+  const std::optional<double> known = known_number(factor);
+  if (!known) return read_sizes((as_real(factor.emitter(), size) * factor).cast(DType::kInt64)).front();
+  const auto scale = static_cast<float>(*known);
   if (size.is_constant()) return ir::convert<int64_t>(static_cast<float>(size.constant()) * scale);
   // A formula needs a fraction: the simplest one that rounds to the scale.
   for (int64_t denominator = 1; denominator <= 1 << 24; ++denominator) {
@@ -155,7 +194,8 @@ Dim scaled_size(const Dim& size, float scale) {
   throw bad_input("the scale {} is too small for a dynamic size", scale);
 }
 
-std::vector<Axis> by_scales(const Expr& x, const ir::Extents& positions, const std::vector<float>& scales) {
+std::vector<Axis> by_scales(const Expr& x, const ir::Extents& positions, const Expr& vector) {
+  const Exprs scales = elements_of(vector.cast(DType::kFp32));
   expect_count("scales", scales.size(), positions.size());
   std::vector<Axis> axes;
   for (size_t i = 0; i < positions.size(); ++i) {
@@ -173,32 +213,25 @@ std::vector<Axis> by_sizes(const Expr& x, const ir::Extents& positions, const ir
   return axes;
 }
 
-void keep_aspect_ratio(std::vector<Axis>& axes, bool fits_inside) {
-  std::vector<float> scales;
-  for (const Axis& axis : axes) {
-    if (!axis.from.is_constant() || !axis.to.is_constant() || axis.from == 0) {
-      throw bad_input("keeping the aspect ratio is supported only for fixed sizes that are not zero");
-    }
-    scales.push_back(static_cast<float>(axis.to.constant()) / static_cast<float>(axis.from.constant()));
-  }
+void keep_aspect_ratio(Emitter& emitter, std::vector<Axis>& axes, bool fits_inside) {
+  if (axes.empty()) return;
+  Expr scale = scale_of(emitter, axes.front());
+  for (const Axis& axis : axes) scale = (fits_inside ? minimum : maximum)(scale, scale_of(emitter, axis));
   for (Axis& axis : axes) {
-    axis.scale = fits_inside ? std::ranges::min(scales) : std::ranges::max(scales);
-    axis.to = std::llround(*axis.scale * static_cast<float>(axis.from.constant()));
+    axis.scale = scale;
+    axis.to = read_sizes(floor(scale * as_real(emitter, axis.from) + 0.5).cast(DType::kInt64)).front();
   }
 }
 
 // Also Resize in opset 10.
 Expr upsample(Node& node) {
   const Expr x = node.input(0);
-  const std::vector<float> scales =
-      node.opset() < 9 ? node.required<std::vector<float>>("scales") : node.constant(1).to_vector<float>();
-  Method method{.mode = node.choice("mode", {"nearest", "linear"})};
-  Expr y = x;
-  for (const Axis& axis : by_scales(x, axes_between(0, x.rank()), scales)) {
-    method.rounding = *axis.scale < 1 ? "ceil" : "floor";
-    y = resize_axes(node, y, {axis}, method);
-  }
-  return y;
+  const auto listed = [&](const std::vector<float>& scales) {
+    return constant(node.emitter(), ir::Tensor::from(DType::kFp32, {std::ssize(scales)}, scales));
+  };
+  const Expr scales = node.opset() < 9 ? listed(node.required<std::vector<float>>("scales")) : node.input(1);
+  return resize_axes(node, x, by_scales(x, axes_between(0, x.rank()), scales),
+                     {.mode = node.choice("mode", {"nearest", "linear"})});
 }
 
 Method read_method(Node& node) {
@@ -213,6 +246,7 @@ Method read_method(Node& node) {
       .extrapolation = node.real("extrapolation_value", 0),
       .excludes_outside = node.flag("exclude_outside"),
       .antialiases = node.flag("antialias"),
+      .aligns_unrounded = node.opset() >= 19,
   };
 }
 
@@ -228,18 +262,15 @@ Expr resize(Node& node) {
     throw bad_input("it needs either scales or sizes, but was given {}", is_given(2) ? "both" : "neither");
   const ir::Extents positions =
       to_axes(node.find<ir::Extents>("axes").value_or(axes_between(0, x.rank())), x.rank());
-  std::vector<Axis> axes = is_given(2) ? by_scales(x, positions, node.constant(2).to_vector<float>())
+  std::vector<Axis> axes = is_given(2) ? by_scales(x, positions, node.input(2))
                                        : by_sizes(x, positions, node.sizes(3));
   const std::string policy =
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy != "stretch" && is_given(3)) keep_aspect_ratio(axes, policy == "not_larger");
+  if (policy != "stretch" && is_given(3)) keep_aspect_ratio(node.emitter(), axes, policy == "not_larger");
   if (is_given(1) && method.transformation == "tf_crop_and_resize") {
-    const std::vector<float> roi = node.constant(1).to_vector<float>();
+    const Exprs roi = elements_of(node.input(1).cast(DType::kFp32));
     expect_count("roi", roi.size(), 2 * axes.size());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      axes[i].crop_start = roi[i];
-      axes[i].crop_end = roi[i + axes.size()];
-    }
+    for (size_t i = 0; i < axes.size(); ++i) axes[i].crop = {roi[i], roi[i + axes.size()]};
   }
   return resize_axes(node, x, axes, method);
 }

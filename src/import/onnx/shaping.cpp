@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/run_time_axes.h"
 
 namespace tenon::onnx {
 namespace {
@@ -18,8 +19,34 @@ std::string as_text(const Shape& shape, const ir::Graph& graph) {
   return bracketed(sizes);
 }
 
+// Which sizes are 0 or -1 is not known beforehand, so the device resolves them.
+Expr reshape_at_run_time(Node& node) {
+  const Expr x = node.input(0);
+  Exprs sizes = elements_of(node.input(1).cast(DType::kInt64));
+  Expr others = size_value(node.emitter(), 1);
+  Expr inferred_count = others.scalar(0);
+  const bool zero_copies = !node.flag("allowzero");
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    Expr& size = sizes[axis];
+    const Expr copied = size_value(node.emitter(), axis < x.rank() ? x.size(axis) : -2);
+    if (zero_copies && known_number(size).value_or(0) == 0) size = where(equal(size, 0), copied, size);
+    others = others * where(equal(size, -1), 1, size);
+    inferred_count = inferred_count + equal(size, -1).cast(DType::kInt64);
+  }
+  const Expr inferred = where(inferred_count > 1, -1, size_value(node.emitter(), ir::product(x.shape())) / others);
+  Exprs resolved;
+  for (const Expr& size : sizes) {
+    const std::optional<ir::Sizes> known = node.emitter().known_formulas(size.value());
+    const bool is_plain = known && known_nonnegative(known->values[0]);
+    resolved.push_back((is_plain ? size : where(equal(size, -1), inferred, size)).with_rank(1));
+  }
+  return x.reshape(read_sizes(concat(resolved, 0)));
+}
+
 Expr reshape(Node& node) {
   const Expr x = node.input(0);
+  if (node.opset() >= 5 && node.is_run_time(1) && !node.emitter().known_formulas(node.input(1).value()))
+    return reshape_at_run_time(node);
   Shape shape = Node::present(node.formulas(1, "shape", 5), "shape");
   const bool zero_copies = !node.flag("allowzero");
   const std::string given = as_text(shape, node.emitter().graph());
@@ -59,6 +86,7 @@ Expr flatten(Node& node) {
 
 Expr squeeze(Node& node) {
   const Expr x = node.input(0);
+  if (const auto axes = RunTimeAxes::of(node, 1, 13, x.rank())) return x.reshape(axes->removed_from(x.shape()));
   const std::optional<Extents> axes = node.integers(1, "axes", 13);
   if (axes && !axes->empty()) return x.squeeze(to_axes(*axes, x.rank()));
   // A result has one rank, so a dynamic size must not be 1.
@@ -72,6 +100,10 @@ Expr squeeze(Node& node) {
 
 Expr unsqueeze(Node& node) {
   const Expr x = node.input(0);
+  if (node.opset() >= 13 && node.is_run_time(1)) {
+    const auto count = static_cast<int>(elements_of(node.input(1).with_rank(1)).size());
+    return x.reshape(RunTimeAxes(node.input(1), x.rank() + count).inserted_into(x.shape()));
+  }
   Extents axes = Node::present(node.integers(1, "axes", 13), "axes");
   axes = to_axes(axes, x.rank() + static_cast<int>(axes.size()));
   std::ranges::sort(axes);

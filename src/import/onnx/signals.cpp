@@ -7,36 +7,16 @@
 #include "base/error.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/products.h"
+#include "import/onnx/run_time_axes.h"
 
 namespace tenon::onnx {
 namespace {
 
 using ir::Dim;
-using ir::Shape;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
 Expr as_real(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp64); }
-
-Dim one_size(Node& node, size_t position) {
-  const Shape sizes = node.sizes(position);
-  expect_count(fmt::format("input at position {}", position), sizes.size(), 1);
-  return sizes.front();
-}
-
-Expr swapped(const Expr& x, int64_t a, int64_t b) {
-  ir::Extents order = axes_between(0, x.rank());
-  std::swap(order[a], order[b]);
-  return x.transpose(order);
-}
-
-// Cut off, or continued with zeros.
-Expr with_length(const Expr& x, int64_t axis, const Dim& length) {
-  if (length == x.size(axis)) return x;
-  ir::Pad pad{Shape(x.rank(), 0), Shape(x.rank(), 0)};
-  pad.after[axis] = length - x.size(axis);
-  return x.apply(pad, {x.scalar(0)});
-}
 
 // [rows, parts, columns, 2]: what multiplies a number by exp(i * row * column / period * turn).
 Expr rotations(Emitter& emitter, const Dim& rows, const Dim& parts, const Dim& columns, const Dim& period,
@@ -69,11 +49,11 @@ Expr transform(const Expr& x, double turn) {
     return multiply(x.merge(axis, axis + 2), matrix.merge(2, 4).merge(0, 2)).split(axis, {length, 2});
   }
   const Dim columns = floor_div(length, rows);
-  const Expr by_column = transform(swapped(x.split(axis, {rows, columns}), axis, axis + 1), turn);
-  const Expr twiddles = swapped(rotations(emitter, columns, 2, rows, length, turn), 1, 2);
+  const Expr by_column = transform(x.split(axis, {rows, columns}).swap_axes(axis, axis + 1), turn);
+  const Expr twiddles = rotations(emitter, columns, 2, rows, length, turn).swap_axes(1, 2);
   const Expr twiddled = by_column.slice(axis + 2, 0, 1) * twiddles.slice(2, 0, 1).squeeze({2}) +
                         by_column.slice(axis + 2, 1, 1) * twiddles.slice(2, 1, 1).squeeze({2});
-  return swapped(transform(swapped(twiddled, axis, axis + 1), turn), axis, axis + 1).merge(axis, axis + 2);
+  return transform(twiddled.swap_axes(axis, axis + 1), turn).swap_axes(axis, axis + 1).merge(axis, axis + 2);
 }
 
 Expr forward(const Expr& x, bool is_one_sided) {
@@ -104,28 +84,26 @@ Expr dft(Node& node) {
   const bool is_inverse = node.flag("inverse");
   const bool is_one_sided = node.flag("onesided");
   const int last = x.rank() - 2;
+  const std::optional<Dim> given_length = node.optional_input(1) ? std::optional(node.size(1)) : std::nullopt;
   const auto along = [&](int64_t axis) {
     const Dim usual = is_inverse && is_one_sided ? 2 * (x.size(axis) - 1) : x.size(axis);
-    const Dim length = node.optional_input(1) ? one_size(node, 1) : usual;
+    const Dim length = given_length.value_or(usual);
     node.require_at_most(1, length, "a length of at least 1");
-    const Expr signal = with_length(swapped(x, axis, last), last, length);
-    return swapped((is_inverse ? inverse : forward)(signal, is_one_sided), axis, last);
+    const Expr signal = x.swap_axes(axis, last).with_length(last, length);
+    return (is_inverse ? inverse : forward)(signal, is_one_sided).swap_axes(axis, last);
   };
-  const int64_t given = node.opset() < 20        ? node.integer("axis", 1)
-                        : node.optional_input(2) ? node.integers(2, "axis", 20).value().at(0)
-                                                 : -2;
-  const int64_t axis = to_axis(given, x.rank());
-  node.require_at_most(axis, last, "an axis other than the last");
-  return along(axis).cast(node.input(0).dtype());
+  const Expr usual_axis = size_value(node.emitter(), node.opset() < 20 ? node.integer("axis", 1) : -2);
+  const Expr axis = node.opset() < 20 ? usual_axis : node.optional_input(2).value_or(usual_axis);
+  return on_axis(axis, x.rank(), last + 1, along).cast(node.input(0).dtype());
 }
 
 Expr stft(Node& node) {
   const Expr x = signal_input(node);
   const int axis = x.rank() - 2;
-  const Dim step = one_size(node, 1);
+  const Dim step = node.size(1);
   const std::optional<Expr> window = node.optional_input(2);
   const Dim usual = window ? ir::product(window->shape()) : x.size(axis);
-  const Dim given = node.optional_input(3) ? one_size(node, 3) : usual;
+  const Dim given = node.optional_input(3) ? node.size(3) : usual;
   if (window) node.require_equal(given, usual, "a window of its frame_length");
   const Dim length = window ? simpler(usual, given) : given;
   node.require_at_most(1, min(step, length), "a positive frame_step and frame_length");
@@ -141,7 +119,7 @@ Expr as_output(Node& node, const Expr& x) { return x.cast(to_dtype(node.integer(
 
 // a - b cos(t) + c cos(2 t), over one turn.
 Expr cosine_window(Node& node, double a, double b, double c = 0) {
-  const Dim size = one_size(node, 0);
+  const Dim size = node.size(0);
   const Expr period = as_real(node.emitter(), node.flag("periodic", true) ? size : size - 1);
   const Expr angle = iota(node.emitter(), size).cast(DType::kFp64) * kTurn / period;
   return as_output(node, a - b * cos(angle) + c * cos(2 * angle));
@@ -155,8 +133,8 @@ Expr hamming_window(Node& node) {
 // Triangles between edges that are evenly spaced in mels, and rounded down to bins of the spectrum.
 Expr mel_weight_matrix(Node& node) {
   Emitter& emitter = node.emitter();
-  const Dim bands = one_size(node, 0);
-  const Dim length = one_size(node, 1);
+  const Dim bands = node.size(0);
+  const Dim length = node.size(1);
   const auto number = [&](size_t position) { return node.input(position).cast(DType::kFp64).reshape({}); };
   const Expr lowest = log(1 + number(3) / 700);
   const Expr step = (log(1 + number(4) / 700) - lowest) / as_real(emitter, bands + 2);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/products.h"
 #include "import/onnx/sampling.h"
 
 namespace tenon::onnx {
@@ -75,18 +76,25 @@ ir::Window slide(Node& node, const Expr& x, const Extents& kernel, bool rounds_u
   return window;
 }
 
-Extents weight_shape(Node& node) {
+Extents kernel_of(Node& node) {
   const Expr weights = node.input_of_rank(1, 3);
-  if (!ir::is_static(weights.shape()) || weights.rank() != node.input(0).rank()) {
-    throw bad_input("it needs weights of a fixed shape and of its input's rank, but was given {} for {}",
-                    weights, node.input(0));
-  }
-  Extents shape = ir::evaluate(weights.shape());
-  const Extents kernel = node.find<Extents>("kernel_shape").value_or(Extents());
-  if (!kernel.empty() && kernel != Extents(shape.begin() + 2, shape.end())) {
-    throw bad_input("its kernel_shape is {}, but its weights are {}", bracketed(kernel), weights);
-  }
-  return shape;
+  if (weights.rank() != node.input(0).rank())
+    throw bad_input("it needs weights of its input's rank, but was given {} for {}", weights, node.input(0));
+  const Shape shape = weights.shape();
+  const Extents stated = node.find<Extents>("kernel_shape").value_or(Extents());
+  const Shape kernel = stated.empty() ? Shape(shape.begin() + 2, shape.end()) : ir::to_shape(stated);
+  if (!ir::is_static(kernel)) throw bad_input("it needs a kernel of a fixed size, but was given {}", weights);
+  expect_count("kernel_shape", kernel.size(), shape.size() - 2);
+  for (size_t axis = 0; axis < kernel.size(); ++axis)
+    node.require_equal(shape[axis + 2], kernel[axis], "weights of its kernel_shape");
+  return ir::evaluate(kernel);
+}
+
+Extents weight_shape(Node& node) {
+  kernel_of(node);
+  if (!ir::is_static(node.input(1).shape()))
+    throw bad_input("it needs weights of a fixed shape, but was given {}", node.input(1));
+  return ir::evaluate(node.input(1).shape());
 }
 
 Expr with_channels(const Expr& x, const Dim& channels) {
@@ -100,14 +108,6 @@ Expr add_bias(Node& node, const Expr& y, size_t position = 2) {
   return bias ? y + bias->with_sizes({y.size(1)}, "a bias for each output channel").along(1, y.rank()) : y;
 }
 
-Expr conv(Node& node) {
-  const Extents weights = weight_shape(node);
-  const int64_t groups = node.positive("group", 1);
-  const Expr x = with_channels(node.input(0), Dim(weights[1]) * groups);
-  const ir::Window window = slide(node, x, {weights.begin() + 2, weights.end()}, false);
-  return add_bias(node, x.apply(ir::Conv{window, groups}, {node.input(1)}));
-}
-
 // [taps, output...], with size 1 on the other axes of the output: where each tap lies on one spatial axis.
 Expr tap_positions(Emitter& emitter, const ir::Window& window, int axis) {
   const auto number = [&](const Dim& size) { return size_value(emitter, size); };
@@ -116,6 +116,30 @@ Expr tap_positions(Emitter& emitter, const ir::Window& window, int axis) {
   const Expr output = iota(emitter, window.output[axis]).along(axis + 1, window.rank() + 1);
   return output * number(window.strides[axis]) + tap * number(window.dilations[axis]) -
          number(window.pads_before[axis]);
+}
+
+// For weights whose counts of filters or channels are dynamic: a matrix product over the gathered taps.
+Expr conv_as_product(const Expr& x, const Expr& weights, const ir::Window& window, int64_t groups) {
+  Exprs coordinates;
+  for (int axis = 0; axis < window.rank(); ++axis)
+    coordinates.push_back(tap_positions(x.emitter(), window, axis).cast(DType::kFp64).with_rank(x.rank()));
+  const Expr image = iota(x.emitter(), x.size(0)).along(0, x.rank());
+  const Expr columns = channels_first(sample_points(x, image, coordinates, Filter::kNearest, Outside::kZero))
+                           .merge(3, x.rank() + 1)
+                           .split(1, {groups, weights.size(1)})
+                           .merge(2, 4);
+  const Expr filters = weights.merge(1, weights.rank()).split(0, {groups, floor_div(weights.size(0), groups)});
+  return multiply(filters, columns).split(3, window.output).merge(1, 3);
+}
+
+Expr conv(Node& node) {
+  const Extents kernel = kernel_of(node);
+  const Expr weights = node.input(1);
+  const int64_t groups = node.positive("group", 1);
+  const Expr x = with_channels(node.input(0), weights.size(1) * groups);
+  const ir::Window window = slide(node, x, kernel, false);
+  return add_bias(node, ir::is_static(weights.shape()) ? x.apply(ir::Conv{window, groups}, {weights})
+                                                       : conv_as_product(x, weights, window, groups));
 }
 
 // Samples each moved tap into a channel of its own, which leaves a pointwise convolution.
