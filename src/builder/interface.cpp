@@ -96,12 +96,39 @@ bool is_batch(const ir::Graph& graph, int symbol) {
   });
 }
 
+constexpr auto kUsualSizes = std::to_array<int64_t>({256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1});
+
 ir::Symbols open_symbols(const Configured& model) {
   ir::Symbols open;
   for (int number = 0; number < std::ssize(model.symbols); ++number) {
     if (is_open(model.symbols[number])) open.insert(number);
   }
   return open;
+}
+
+ir::Bindings with_open_sizes(const Configured& model, int64_t batch, int64_t size) {
+  ir::Bindings bindings = model.typical();
+  for (const int number : open_symbols(model))
+    bindings[number] = is_batch(model.graph, number) ? batch : size;
+  return bindings;
+}
+
+// The most usual sizes that the model takes and that make no tensor huge, or else the last that it takes.
+std::optional<ir::Bindings> find_typical_sizes(const Configured& model, const ir::Graph& simplified) {
+  std::optional<ir::Bindings> found;
+  const auto will_do = [&](const std::optional<ir::Bindings>& sizes) {
+    if (!sizes || !guards_hold(model, *sizes)) return false;
+    found = sizes;
+    return is_modest_at(simplified, *sizes);
+  };
+  for (const int64_t size : kUsualSizes) {
+    if (will_do(with_open_sizes(model, 1, size)) || (!found && will_do(with_open_sizes(model, size, size))))
+      return found;
+  }
+  for (const int64_t size : {32, 4}) {
+    if (!found) will_do(mend_sizes(model.guards, with_open_sizes(model, 1, size), open_symbols(model)));
+  }
+  return found;
 }
 
 ir::Graph with_io_types(const ir::Graph& graph, const std::map<std::string, DType>& types) {
@@ -195,24 +222,12 @@ void choose_typical_sizes(Configured& model, const ir::Graph& simplified, const 
   std::ranges::copy_if(simplified.guards(), std::back_inserter(model.guards), [&](const ir::Guard& guard) {
     return std::ranges::includes(given, ir::symbols_in(guard));
   });
-  const auto try_sizes = [&](int64_t batch, int64_t size) {
-    for (int number = 0; number < std::ssize(model.symbols); ++number) {
-      runtime::Symbol& symbol = model.symbols[number];
-      if (is_open(symbol)) symbol.typical = is_batch(model.graph, number) ? batch : size;
-    }
-    return guards_hold(model, model.typical());
+  const auto set_typical = [&](const ir::Bindings& sizes) {
+    for (size_t number = 0; number < sizes.size(); ++number) model.symbols[number].typical = sizes[number];
   };
-  const auto works = [&](int64_t size) { return try_sizes(1, size) || try_sizes(size, size); };
-  const auto can_be_mended = [&](int64_t size) {
-    try_sizes(1, size);
-    const std::optional<ir::Bindings> mended = mend_sizes(model.guards, model.typical(), open_symbols(model));
-    for (size_t number = 0; mended && number < mended->size(); ++number)
-      model.symbols[number].typical = (*mended)[number];
-    return mended.has_value();
-  };
-  if (std::ranges::none_of(std::array{256, 224, 384, 64, 32, 16, 8, 4, 3, 2, 1}, works) &&
-      std::ranges::none_of(std::array{32, 4}, can_be_mended)) {
-    try_sizes(1, 256);
+  const std::optional<ir::Bindings> sizes = find_typical_sizes(model, simplified);
+  set_typical(sizes.value_or(with_open_sizes(model, 1, kUsualSizes.front())));
+  if (!sizes) {
     with_context("cannot tune the model at these shapes (give others)", [&] {
       for (const ir::Guard& guard : model.guards) guard.check(model.typical());
     });

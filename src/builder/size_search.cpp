@@ -117,6 +117,15 @@ bool can_run_at(const ir::Graph& graph, const ir::Bindings& bindings) {
   return true;
 }
 
+bool is_modest_at(const ir::Graph& graph, const ir::Bindings& bindings) {
+  return std::ranges::all_of(graph.nodes(), [&](const ir::Node& node) {
+    const ir::Shape& shape = graph.shape(node.output());
+    double elements = 1;
+    for (const ir::Dim& size : shape) elements *= static_cast<double>(size.evaluate(bindings));
+    return ir::is_static(shape) || elements <= kManyElements;
+  });
+}
+
 int count_empty_sizes(const ir::Graph& graph, const ir::Bindings& bindings) {
   return static_cast<int>(std::ranges::count(ir::evaluate(dynamic_sizes(graph), bindings), 0));
 }

@@ -16,6 +16,9 @@ int count_empty_sizes(const ir::Graph& graph, const ir::Bindings& bindings);
 std::optional<ir::Bindings> search_sizes(const ir::Graph& graph, ir::Bindings bindings,
                                          const ir::Symbols& free);
 
+// Whether no dynamic tensor is huge.
+bool is_modest_at(const ir::Graph& graph, const ir::Bindings& bindings);
+
 // Positive values near `bindings` for which the guards hold, such as a total that is the sum of two others.
 std::optional<ir::Bindings> mend_sizes(const std::vector<ir::Guard>& guards, ir::Bindings bindings,
                                        const ir::Symbols& free);

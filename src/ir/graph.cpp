@@ -19,6 +19,8 @@ bool Guard::holds(const Bindings& bindings) const {
 
 void Guard::check(const Bindings& bindings) const {
   if (holds(bindings)) return;
+  // A remainder or a count of exceptions would tell the user nothing.
+  if (relation == Relation::kEqual && right == 0) throw bad_input("{}", need);
   throw bad_input("{}, but {} is {} {}", need, left.evaluate(bindings),
                   relation == Relation::kEqual ? "not" : "more than", right.evaluate(bindings));
 }

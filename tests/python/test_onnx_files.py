@@ -214,7 +214,7 @@ def test_invalid_graphs(model, tmp_path, damage, parts):
         (lambda g, x: g.Conv(x, g.values(2, 4, 1, 1), strides=[0, 1]), "strides must be at least 1"),
         (
             lambda g, x: g.Conv(x, g.values(2, 4, 1, 1), kernel_shape=[3, 3]),
-            "[3, 3], but its weights are fp32[2, 4, 1, 1]",
+            "weights of its kernel_shape, but 1 is not 3",
         ),
         (lambda g, x: g.MaxPool(x), "it needs 'kernel_shape'"),
         (lambda g, x: g.MatMul(x, g.values(5, 2)), "as many columns on the left as rows on the right"),
@@ -223,15 +223,15 @@ def test_invalid_graphs(model, tmp_path, damage, parts):
         (lambda g, x: g.Reshape(x, [-1, -1]), "valid size on axis 1"),
         (lambda g, x: g.Reshape(x, [7]), "as many elements as [7]"),
         (
-            lambda g, x: g.Reshape(x, g.input(2, dtype="int64")),
-            "input 'x1' must follow from constants and shapes",
+            lambda g, x: g.Reshape(x, g.input("k", dtype="int64")),
+            "a vector of a fixed length, but was given int64[k]",
         ),
         (lambda g, x: g.Squeeze(x, [1]), "size 1 on axis 1, but 4 is not 1"),
         (lambda g, x: g.ReduceSum(x, [1, -3]), "each axis at most once"),
         (lambda g, x: g.Slice(x, [0], [1], [0], [0]), "steps must not be zero"),
         (lambda g, x: g.Split(x, axis=1, outputs=3)[0], "parts that add up to its input, but 6 is not 4"),
         (lambda g, x: g.DepthToSpace(x, blocksize=3), "divides evenly on axis 1"),
-        (lambda g, x: g.Resize(x, None, [1.0, 1.0, 0.0, 1.0]), "scales must be positive"),
+        (lambda g, x: g.Resize(x, None, [1.0, 1.0, 0.0, 1.0]), "needs positive scales"),
         (lambda g, x: g.Gather(g.Shape(x), 4), "index 4 is out of range"),
     ],
 )

@@ -185,7 +185,9 @@ def test_padding_to_a_multiple(check):
     "method", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "linear", "cubic"]
 )
 def test_resizing(check, transformation, method):
-    g = Graph(19)
+    g = Graph(
+        18 if transformation == "align_corners" else 19
+    )  # From 19 on, the peer departs from ONNX there.
     x = g.input("n", 2, "h", "w")
     how = {"mode": method} if method in ("linear", "cubic") else {"nearest_mode": method}
     how["coordinate_transformation_mode"] = transformation
@@ -377,8 +379,8 @@ def test_einsum(check):
     x, y, square = g.input("n", "h", "w"), g.input("n", "w", 3), g.input("n", "h", "h")
     check(
         g,
-        g.Einsum(x, y, equation="bij, bjk -> kbi"),
-        g.Einsum(x, y, equation="...ij,...jA"),
+        g.Einsum(x, y, equation="bij, bjK -> Kbi"),
+        g.Einsum(x, y, equation="...ij,...ja"),
         g.Einsum(square, x, y, equation="bii,bij,cjk->ck"),
         g.Einsum(x, g.input(1, 1, "w"), equation="...i,...i->...i"),
         g.Einsum(square, equation="bii->b"),

@@ -200,7 +200,9 @@ def test_attention_with_its_projections(g, check, causal):
     forms, feed = masks(g)
     attention = partial(g.ort, "Attention", x, num_heads=2, unidirectional=causal)
     ends_and_starts = g.Concat(g.Max(forms[1], np.int32(2)), g.Min(forms[1], np.int32(0)), axis=0)
-    outputs = [attention(g.values(8, 16), g.values(16), None, None, bias, qkv_hidden_sizes=[6, 6, 4], scale=0.2)]
+    outputs = [
+        attention(g.values(8, 16), g.values(16), None, None, bias, qkv_hidden_sizes=[6, 6, 4], scale=0.2)
+    ]
     for mask in [*forms, ends_and_starts]:
         outputs += attention(g.values(8, 18), g.values(18), mask, past, outputs=2)
     check(*outputs, feed=feed)

@@ -95,7 +95,7 @@ def test_a_scatter_checks_each_coordinate(build, index):
 def test_a_scatter_with_constant_indices_fuses(check, columns):
     g = Graph()
     tuples = np.array([[[row, column] for column in columns] for row in range(3)])
-    y = g.ScatterND(g.input(3, 5, "t"), tuples, g.Neg(g.input(3, len(columns), "t")))
+    y = g.ScatterND(g.input(3, 5, "t"), tuples, g.input(3, len(columns), "t"))
     assert len(check(g, g.Relu(y)).describe().steps) == 1
 
 

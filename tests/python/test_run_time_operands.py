@@ -136,7 +136,9 @@ def test_sizes_with_antialiasing(build, policy):
 def test_a_crop_to_resize(build):
     g = Graph(19)
     options = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "axes": [2, 3]}
-    built = build(g, g.Resize(g.input(1, 2, "h", "w"), g.input(4), None, [5, 4], extrapolation_value=7.0, **options))
+    built = build(
+        g, g.Resize(g.input(1, 2, "h", "w"), g.input(4), None, [5, 4], extrapolation_value=7.0, **options)
+    )
     built.check([0.1, 0.2, 0.7, 0.9])
     built.check([0.4, -0.3, 1.3, 0.8])
 

@@ -27,7 +27,8 @@ std::string encode(const ir::Graph& graph, const BuildOptions& options = {},
                    const CompiledTag& tag = CompiledTag::of_this_build("toy"),
                    const std::optional<ir::SourceModel>& source = std::nullopt) {
   std::string file;
-  for (const Bytes& piece : encode_engine(graph, options, some_compiled_part(), tag, source)) file += piece.text();
+  for (const Bytes& piece : encode_engine(graph, options, some_compiled_part(), tag, source))
+    file += piece.text();
   return file;
 }
 
@@ -189,7 +190,8 @@ TEST(EngineFile, KeepsTheCompiledPart) {
 
 TEST(EngineFile, KeepsTheSourceModel) {
   EXPECT_FALSE(open(encode(small_graph())).source().has_value());
-  const ir::SourceModel source{Bytes(std::string("nodes")), {ir::Tensor::from<float>(DType::kFp16, {2}, {1, 2})}};
+  const ir::SourceModel source{Bytes(std::string("nodes")),
+                               {ir::Tensor::from<float>(DType::kFp16, {2}, {1, 2})}};
   const ir::SourceModel found = open(encode(small_graph(), {}, {}, source)).source().value();
   EXPECT_EQ(found.structure.text(), "nodes");
   EXPECT_TRUE(found.tensors == source.tensors);

@@ -90,7 +90,8 @@ Expr gather_slice(const Expr& x, int64_t axis, const Expr& from, const Expr& to,
 Expr slice_at_run_time(Node& node) {
   Expr x = node.input(0);
   const Expr starts = node.input_of_rank(1, 1);
-  Exprs bounds{starts, node.input(2), node.optional_input(4).value_or(starts.scalar(1).broadcast(starts.shape()))};
+  Exprs bounds{starts, node.input(2),
+               node.optional_input(4).value_or(starts.scalar(1).broadcast(starts.shape()))};
   require_all(!equal(bounds[2], 0), "steps that are not zero");
   Extents axes = axes_between(0, x.rank());
   if (const auto named = RunTimeAxes::of(node, 3, 10, x.rank())) {
@@ -149,7 +150,9 @@ Expr pad_from_inside(Node& node, const Expr& whole, int64_t axis, const Dim& bef
 ir::Pad read_amounts(Node& node, int rank) {
   if (const auto named = RunTimeAxes::of(node, 3, 18, rank)) {
     const Expr halves = node.input_of_rank(1, 1).split(0, {2, named->count()});
-    const auto half = [&](int64_t which) { return read_integers(named->spread(halves.slice(0, which, 1).squeeze({0}), 0)); };
+    const auto half = [&](int64_t which) {
+      return read_integers(named->spread(halves.slice(0, which, 1).squeeze({0}), 0));
+    };
     return {half(0), half(1)};
   }
   const Shape amounts = Node::present(node.formulas(1, "pads", 11), "pads");
@@ -172,7 +175,8 @@ Expr pad(Node& node) {
       node.opset() < 11 ? x.scalar(node.real("value", 0)) : node.optional_input(2).value_or(x.scalar(0));
   const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") return x.apply(op, {fill.reshape({})});
-  for (int axis = 0; axis < x.rank(); ++axis) x = pad_from_inside(node, x, axis, op.before[axis], op.after[axis], mode);
+  for (int axis = 0; axis < x.rank(); ++axis)
+    x = pad_from_inside(node, x, axis, op.before[axis], op.after[axis], mode);
   return x;
 }
 

@@ -16,7 +16,8 @@ constexpr int kKeyAxis = 2;
 Expr by_head(Node& node, size_t position, const Dim& heads) {
   const Expr x = node.input(position).cast(DType::kFp32);
   if (x.rank() != 3) throw bad_input("it needs inputs of 3 axes, but was given {}", x);
-  return x.with_sizes({node.input(0).size(0), node.input(0).size(1), x.size(2)}, "inputs with the same tokens")
+  return x
+      .with_sizes({node.input(0).size(0), node.input(0).size(1), x.size(2)}, "inputs with the same tokens")
       .split(2, {heads, floor_div(x.size(2), heads)});
 }
 
@@ -64,7 +65,8 @@ Exprs attend_linearly(Node& node) {
   const double given_scale = node.real("scale", 0);
   const Expr scale = given_scale != 0 ? keys.scalar(given_scale)
                                       : 1 / sqrt(size_value(node.emitter(), keys.size(3)).cast(DType::kFp32));
-  Exprs outputs{(results[1] * scale).swap_axes(0, 1).cast(node.input(0).dtype()), results[0].cast(past.dtype())};
+  Exprs outputs{(results[1] * scale).swap_axes(0, 1).cast(node.input(0).dtype()),
+                results[0].cast(past.dtype())};
   if (results.size() > 2) outputs.push_back(results[2].swap_axes(0, 1));
   return outputs;
 }

@@ -38,7 +38,8 @@ Groups read_groups(Node& node) {
 Expr place_values(const Expr& x, int64_t axis, int64_t radix, int64_t digits) {
   ir::Extents values{1};
   while (std::ssize(values) < digits) values.push_back(values.back() * radix);
-  return constant(x.emitter(), ir::Tensor::from(DType::kInt64, {digits}, values)).along(axis + 1, x.rank() + 1);
+  return constant(x.emitter(), ir::Tensor::from(DType::kInt64, {digits}, values))
+      .along(axis + 1, x.rank() + 1);
 }
 
 // Each number along the axis becomes its digits.
@@ -49,8 +50,8 @@ Expr to_digits(const Expr& x, int64_t axis, int64_t radix, int64_t digits) {
 
 // The reverse, for `count` numbers. Digits that are lacking are zero, and those left over are dropped.
 Expr from_digits(const Expr& x, int64_t axis, int64_t radix, int64_t digits, const Dim& count) {
-  const Expr terms = x.with_length(axis, count * digits).split(axis, {count, digits}) *
-                     place_values(x, axis, radix, digits);
+  const Expr terms =
+      x.with_length(axis, count * digits).split(axis, {count, digits}) * place_values(x, axis, radix, digits);
   return terms.reduce(ir::ReduceKind::kSum, {axis + 1}).squeeze({axis + 1});
 }
 

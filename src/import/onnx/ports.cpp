@@ -53,8 +53,7 @@ class InputWriter {
     return form;
   }
 
-  void require_rank(const std::string& name, const Expr& table,
-                    const Sequence::Sizes& sizes) {
+  void require_rank(const std::string& name, const Expr& table, const Sequence::Sizes& sizes) {
     emitter_.begin_layer({name, "Input"}, fmt::format("input '{}'", name));
     const Expr is_axis = iota(emitter_, Sequence::kMaxRank) < static_cast<double>(sizes.size());
     require_all(where(is_axis, table >= 0.0, equal(table, -1.0)),

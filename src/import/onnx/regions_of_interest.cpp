@@ -40,7 +40,7 @@ Expr counted_along(const Expr& like, int axis, const Dim& count) {
 
 Dim largest(const Expr& counts) {
   const Expr whole = counts.cast(DType::kInt64).reduce(ReduceKind::kMax, axes_between(0, kRank));
-  return read_sizes(maximum(whole, 0)).front() ;
+  return read_sizes(maximum(whole, 0)).front();
 }
 
 Expr with_unit_axes(const Expr& x, int count) {
@@ -81,16 +81,17 @@ Expr roi_align(Node& node) {
   }
 
   const Expr image = checked_positions(node.input(2), x.size(0)).along(0, kRank);
-  const Expr taps =
-      where(with_unit_axes(is_inside, 2), weighted_taps(x, image, coordinates, Filter::kLinear, Outside::kEdge), 0);
+  const Expr taps = where(with_unit_axes(is_inside, 2),
+                          weighted_taps(x, image, coordinates, Filter::kLinear, Outside::kEdge), 0);
   const auto pooled = [&](ReduceKind kind, double otherwise) {
     return where(with_unit_axes(is_own, 2), taps, otherwise).reduce(kind, {3, 4, 5});
   };
   // The maximum is that of the weighted taps, not of their sums, as the specification's own tests have it.
   count = with_unit_axes(count, 2);
-  const Expr y = node.choice("mode", {"avg", "max"}) == "avg"
-                     ? pooled(ReduceKind::kSum, 0) / maximum(count, 1)
-                     : where(count > 0, pooled(ReduceKind::kMax, -std::numeric_limits<double>::infinity()), 0);
+  const Expr y =
+      node.choice("mode", {"avg", "max"}) == "avg"
+          ? pooled(ReduceKind::kSum, 0) / maximum(count, 1)
+          : where(count > 0, pooled(ReduceKind::kMax, -std::numeric_limits<double>::infinity()), 0);
   return channels_first(y.squeeze({3, 4, 5}));
 }
 

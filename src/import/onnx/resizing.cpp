@@ -125,12 +125,15 @@ Expr antialias(const Expr& x, const Axis& axis, const Expr& coordinates, const M
   const Dim reach = axis.scale ? read_sizes(ceil(filter_reach(method) / scale).cast(DType::kInt64)).front()
                                : filter_reach(method) * max(ceil_div(axis.from, max(axis.to, 1)), 1);
   const Expr centres = coordinates.along(0, 2);
-  const Expr positions = floor(centres) + iota(emitter, 2 * reach).cast(DType::kFp32) - as_real(emitter, reach - 1);
+  const Expr positions =
+      floor(centres) + iota(emitter, 2 * reach).cast(DType::kFp32) - as_real(emitter, reach - 1);
   const Expr weights = tap_weights(axis, positions, abs(positions - centres) * scale, method).cast(x.dtype());
   ir::Shape placed(x.rank() + 1, 1);
   std::ranges::copy(weights.shape(), placed.begin() + axis.axis);
   const Expr shares = (weights / weights.reduce(ir::ReduceKind::kSum, {1})).reshape(placed);
-  return (sample(x, axis, positions) * shares).reduce(ir::ReduceKind::kSum, {axis.axis + 1}).squeeze({axis.axis + 1});
+  return (sample(x, axis, positions) * shares)
+      .reduce(ir::ReduceKind::kSum, {axis.axis + 1})
+      .squeeze({axis.axis + 1});
 }
 
 // The factor, if the axis only has each element repeated.
@@ -138,12 +141,13 @@ std::optional<Dim> repetition(const Axis& axis, const Method& method) {
   const Dim factor = floor_div(axis.to, axis.from);
   if (!factor.is_constant() || factor * axis.from != axis.to) return std::nullopt;
   if (axis.scale && known_number(*axis.scale) != static_cast<double>(factor.constant())) return std::nullopt;
-  if (axis.crop && (known_number(axis.crop->start) != 0 || known_number(axis.crop->end) != 1)) return std::nullopt;
+  if (axis.crop && (known_number(axis.crop->start) != 0 || known_number(axis.crop->end) != 1))
+    return std::nullopt;
   const bool from_corner =
       method.transformation == "asymmetric" || method.transformation == "tf_half_pixel_for_nn";
   const bool from_centre = !from_corner && method.transformation.find("half_pixel") != std::string::npos;
-  const bool repeats =
-      from_corner ? method.rounding == "floor" || method.rounding == kOldRounding : from_centre && method.rounding.starts_with("round");
+  const bool repeats = from_corner ? method.rounding == "floor" || method.rounding == kOldRounding
+                                   : from_centre && method.rounding.starts_with("round");
   return factor == 1 || (method.mode == "nearest" && repeats) ? std::optional(factor) : std::nullopt;
 }
 
@@ -262,8 +266,8 @@ Expr resize(Node& node) {
     throw bad_input("it needs either scales or sizes, but was given {}", is_given(2) ? "both" : "neither");
   const ir::Extents positions =
       to_axes(node.find<ir::Extents>("axes").value_or(axes_between(0, x.rank())), x.rank());
-  std::vector<Axis> axes = is_given(2) ? by_scales(x, positions, node.input(2))
-                                       : by_sizes(x, positions, node.sizes(3));
+  std::vector<Axis> axes =
+      is_given(2) ? by_scales(x, positions, node.input(2)) : by_sizes(x, positions, node.sizes(3));
   const std::string policy =
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy != "stretch" && is_given(3)) keep_aspect_ratio(node.emitter(), axes, policy == "not_larger");

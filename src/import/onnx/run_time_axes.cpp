@@ -12,9 +12,12 @@ Expr from_start(const Expr& given, int rank) {
   return where(axes < 0, axes + rank, axes);
 }
 
-Expr column_sums(const Expr& x) { return x.cast(DType::kInt64).reduce(ir::ReduceKind::kSum, {0}).squeeze({0}); }
+Expr column_sums(const Expr& x) {
+  return x.cast(DType::kInt64).reduce(ir::ReduceKind::kSum, {0}).squeeze({0});
+}
 
-Expr choose_among(std::span<const int64_t> axes, const Expr& chosen, const std::function<Expr(int64_t)>& apply) {
+Expr choose_among(std::span<const int64_t> axes, const Expr& chosen,
+                  const std::function<Expr(int64_t)>& apply) {
   if (axes.size() == 1) return apply(axes[0]);
   return branch(
       equal(chosen, static_cast<double>(axes[0])), [&] { return Exprs{apply(axes[0])}; },

@@ -33,7 +33,8 @@ Expr reshape_at_run_time(Node& node) {
     others = others * where(equal(size, -1), 1, size);
     inferred_count = inferred_count + equal(size, -1).cast(DType::kInt64);
   }
-  const Expr inferred = where(inferred_count > 1, -1, size_value(node.emitter(), ir::product(x.shape())) / others);
+  const Expr inferred =
+      where(inferred_count > 1, -1, size_value(node.emitter(), ir::product(x.shape())) / others);
   Exprs resolved;
   for (const Expr& size : sizes) {
     const std::optional<ir::Sizes> known = node.emitter().known_formulas(size.value());
@@ -86,7 +87,8 @@ Expr flatten(Node& node) {
 
 Expr squeeze(Node& node) {
   const Expr x = node.input(0);
-  if (const auto axes = RunTimeAxes::of(node, 1, 13, x.rank())) return x.reshape(axes->removed_from(x.shape()));
+  if (const auto axes = RunTimeAxes::of(node, 1, 13, x.rank()))
+    return x.reshape(axes->removed_from(x.shape()));
   const std::optional<Extents> axes = node.integers(1, "axes", 13);
   if (axes && !axes->empty()) return x.squeeze(to_axes(*axes, x.rank()));
   // A result has one rank, so a dynamic size must not be 1.

@@ -128,7 +128,8 @@ Expr conv_as_product(const Expr& x, const Expr& weights, const ir::Window& windo
                            .merge(3, x.rank() + 1)
                            .split(1, {groups, weights.size(1)})
                            .merge(2, 4);
-  const Expr filters = weights.merge(1, weights.rank()).split(0, {groups, floor_div(weights.size(0), groups)});
+  const Expr filters =
+      weights.merge(1, weights.rank()).split(0, {groups, floor_div(weights.size(0), groups)});
   return multiply(filters, columns).split(3, window.output).merge(1, 3);
 }
 
