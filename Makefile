@@ -34,7 +34,7 @@ test: all $(NODE_TESTS)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
 
 operator-table: product $(NODE_TESTS)
-	$(RUN_PYTHON) scripts/node_tests.py $(NODE_TESTS) --quiet --table docs/operator-table.md $(ARGS)
+	$(RUN_PYTHON) conformance/node_tests.py $(NODE_TESTS) --quiet --table docs/operator-table.md $(ARGS)
 
 # The onnx that the build uses no longer carries the tests' data.
 $(NODE_TESTS): | configure

@@ -1,5 +1,6 @@
 #include "api/boundary.h"
 #include "api/state.h"
+#include "import/onnx/import.h"
 #include "runtime/executor.h"
 
 namespace tenon {
@@ -7,16 +8,19 @@ namespace tenon {
 struct Context::State {
   explicit State(const Engine& given) : engine(given), executor(given.state().program) {}
 
-  // Calls `use` with the executor that serves these inputs. One that refuses their shapes has done nothing.
+  // Calls `use` with the executor that serves these inputs. One that refuses them has written no output.
   template <class Use>
   auto with_executor(const Inputs& inputs, const Use& use) {
     return api::guarded([&] {
       try {
         return use(executor);
-      } catch (const Error&) {
+      } catch (const Error& error) {
         Shapes shapes;
         for (const auto& [name, array] : inputs) shapes[name] = array.shape;
-        const auto program = api::engine_for(engine, shapes).state().program;
+        const auto program =
+            api::engine_for(engine, shapes, onnx::is_about_broadcasting(error) ? error.what() : "")
+                .state()
+                .program;
         if (program == engine.state().program) throw;
         if (!variants.contains(program.get()) && variants.size() == api::Variants::kRemembered)
           variants.clear();

@@ -30,8 +30,7 @@ Engine compile(const ir::Graph& graph, std::optional<ir::SourceModel> source, co
                const api::Machine& machine) {
   builder::Built built = builder::build(graph, options, machine.workshop());
   const runtime::Plan& plan = built.program->plan();
-  if (std::ranges::all_of(plan.inputs, [](const auto& input) { return ir::is_static(input.type.shape); }))
-    source.reset();
+  if (plan.symbols.empty()) source.reset();
   std::vector<Bytes> file =
       runtime::encode_engine(graph, options, {plan, built.checks},
                              CompiledTag::of_this_build(machine.device()->info().target), source);
@@ -39,12 +38,14 @@ Engine compile(const ir::Graph& graph, std::optional<ir::SourceModel> source, co
                       variants_of(source, options, machine)});
 }
 
-Shapes fixed_shapes(const BuildOptions& options) {
-  Shapes shapes;
-  for (const auto& [name, range] : options.shapes) {
-    if (range.min == range.max) shapes[name] = range.min;
+Engine compile(const onnx::Imported& imported, const BuildOptions& options, const api::Machine& machine) {
+  try {
+    return compile(imported.graph, imported.source, options, machine);
+  } catch (const Error& error) {
+    if (!onnx::is_about_broadcasting(error)) throw;
+    machine.log().info("letting dynamic sizes of 1 broadcast, which is slower ({})", error.what());
   }
-  return shapes;
+  return compile(onnx::import_at(imported.source, options.shapes), imported.source, options, machine);
 }
 
 // Why none of the compiled parts that have these tags is of use.
@@ -79,11 +80,11 @@ Engine build(const std::filesystem::path& model, const BuildOptions& options,
   return api::guarded([&] {
     if (is_engine_file(model))
       throw bad_input("{}: expected a model to build, found an engine to load", model.string());
-    const onnx::Imported imported = onnx::import_model(model, fixed_shapes(options));
+    const onnx::Imported imported = onnx::import_model(model, options.shapes);
     api::Machine machine(environment);
     machine.open_compiler();
     machine.report_choice();
-    return api::guarded(model, [&] { return compile(imported.graph, imported.source, options, machine); });
+    return api::guarded(model, [&] { return compile(imported, options, machine); });
   });
 }
 

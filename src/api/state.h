@@ -14,7 +14,7 @@ struct Engine::State {
   Precision precision = Precision::kTf32;
   std::vector<CheckInfo> checks;
   std::vector<Bytes> file;  // What save writes: pieces that share the weights, or the mapped file itself.
-  std::shared_ptr<api::Variants> variants;  // Null if all shapes are fixed.
+  std::shared_ptr<api::Variants> variants;  // Null if all sizes are fixed.
 };
 
 }  // namespace tenon

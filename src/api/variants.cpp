@@ -26,15 +26,17 @@ bool is_in_range(const runtime::Plan& plan, const Shapes& shapes) {
 
 }  // namespace
 
-std::optional<Engine> Variants::find(const runtime::Plan& plan, const Shapes& shapes) {
+std::optional<Engine> Variants::find(const runtime::Plan& plan, const Shapes& shapes, std::string objection) {
   if (!is_in_range(plan, shapes)) return std::nullopt;
-  const std::string objection = builder::failure_of([&] { runtime::bind_named_shapes(plan, shapes); });
+  if (objection.empty()) objection = builder::failure_of([&] { runtime::bind_named_shapes(plan, shapes); });
   if (objection.empty()) return std::nullopt;
 
   const std::scoped_lock lock(mutex_);
   if (const auto known = built_.find(shapes); known != built_.end()) return known->second;
+  onnx::InputRanges fixed;
+  for (const auto& [name, shape] : shapes) fixed[name] = {shape, shape, shape};
   ir::Graph graph;
-  if (!builder::failure_of([&] { graph = onnx::import_at(source_, shapes); }).empty()) return std::nullopt;
+  if (!builder::failure_of([&] { graph = onnx::import_at(source_, fixed); }).empty()) return std::nullopt;
 
   Machine machine(environment_);
   machine.log().warn("building again for these shapes alone, since they break an assumption ({})", objection);
@@ -49,9 +51,10 @@ std::optional<Engine> Variants::find(const runtime::Plan& plan, const Shapes& sh
   return built_.emplace(shapes, engine).first->second;
 }
 
-Engine engine_for(const Engine& engine, const Shapes& shapes) {
+Engine engine_for(const Engine& engine, const Shapes& shapes, std::string objection) {
   const Engine::State& state = engine.state();
-  return state.variants ? state.variants->find(state.program->plan(), shapes).value_or(engine) : engine;
+  if (!state.variants) return engine;
+  return state.variants->find(state.program->plan(), shapes, std::move(objection)).value_or(engine);
 }
 
 }  // namespace tenon::api

@@ -24,7 +24,8 @@ class Variants {
       : source_(std::move(source)), options_(std::move(options)), environment_(std::move(environment)) {}
 
   // Nothing if `plan` serves the shapes, or if they lie outside its ranges or are invalid for the model.
-  std::optional<Engine> find(const runtime::Plan& plan, const Shapes& shapes);
+  // `objection` is what a run has met, if sizes that depend on data have broken an assumption.
+  std::optional<Engine> find(const runtime::Plan& plan, const Shapes& shapes, std::string objection);
 
  private:
   ir::SourceModel source_;
@@ -35,6 +36,6 @@ class Variants {
 };
 
 // The engine itself, or its variant for these shapes.
-Engine engine_for(const Engine& engine, const Shapes& shapes);
+Engine engine_for(const Engine& engine, const Shapes& shapes, std::string objection = {});
 
 }  // namespace tenon::api

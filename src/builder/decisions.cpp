@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "builder/samples.h"
 #include "ir/flow.h"
 #include "reference/interpreter.h"
 
@@ -59,7 +60,22 @@ class Follower : public reference::Observer {
   }
 };
 
+class Shaker : public reference::Observer {
+ public:
+  void defined(const ir::Graph& graph, ir::Value value, ir::Tensor& tensor) override {
+    const ir::Node* node = graph.producer(value);
+    if (node != nullptr && !only_moves(*node) && !can_jump(graph, *node))
+      tensor = jittered(tensor, 0x1p-21F, value.number);
+  }
+};
+
 }  // namespace
+
+std::vector<ir::Tensor> run_shaken(const ir::Graph& graph, std::span<const ir::Tensor> inputs,
+                                   const ir::Bindings& bindings, ThreadPool& pool) {
+  Shaker shaker;
+  return reference::run(graph, inputs, bindings, pool, &shaker);
+}
 
 bool has_decisions(const ir::Graph& graph) { return has_decisions(graph, false); }
 

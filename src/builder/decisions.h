@@ -22,4 +22,8 @@ std::vector<ir::Tensor> follow_decisions(const ir::Graph& exposed, std::span<con
                                          std::span<const ir::Tensor> outputs, const ir::Bindings& bindings,
                                          ThreadPool& pool);
 
+// Interprets a graph with a few last bits of FP32 changed after each piece of arithmetic.
+std::vector<ir::Tensor> run_shaken(const ir::Graph& graph, std::span<const ir::Tensor> inputs,
+                                   const ir::Bindings& bindings, ThreadPool& pool);
+
 }  // namespace tenon::builder

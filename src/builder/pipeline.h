@@ -2,6 +2,7 @@
 
 // The two ways from a simplified graph to a verified program.
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,8 @@ namespace tenon::builder {
 struct PrecisionChoice {
   Precision precision = Precision::kFp32;
   std::vector<bool> pinned;  // By layer: whether it stays in FP32.
+
+  bool is_all_fp32() const { return precision == Precision::kFp32 || std::ranges::count(pinned, false) == 0; }
 };
 
 // Adds the reports to `checks`, and returns the verification that has drifted furthest, if any has.

@@ -60,6 +60,14 @@ ir::Tensor random_tensor(DType dtype, const ir::Extents& shape, uint32_t seed, f
   return ir::Tensor::from(dtype, shape, values);
 }
 
+ir::Tensor jittered(const ir::Tensor& tensor, float amount, uint32_t seed) {
+  if (!is_float(tensor.dtype())) return tensor;
+  const ir::Tensor noise = random_tensor(DType::kFp32, tensor.shape(), seed, -amount, amount);
+  std::vector<double> values = tensor.to_vector<double>();
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= 1.0 + noise.elements<float>()[i];
+  return ir::Tensor::from(tensor.dtype(), tensor.shape(), values);
+}
+
 std::vector<ir::Tensor> sample_inputs(const runtime::Plan& plan, const ir::Bindings& bindings) {
   const std::set<int> indexing = inputs_that_may_index(plan);
   std::vector<ir::Tensor> samples;

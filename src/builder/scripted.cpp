@@ -85,10 +85,12 @@ class ScriptBuilder {
                                                     std::move(programs));
   }
 
-  std::vector<Verification> verify(const runtime::Program& program) const {
+  std::vector<Verification> verify(const runtime::Program& program, const PrecisionChoice& choice) const {
     std::vector<Verification> results;
     for (const Rehearsal& rehearsal : rehearsals_) {
       Verification& result = results.emplace_back(verify(program, rehearsal));
+      if (result.drift && rehearsal.inputs && choice.is_all_fp32())
+        allow_for_sensitivity(result, model_.graph, *rehearsal.inputs, rehearsal.bindings, site_);
       CheckInfo& report = result.report;
       report.samples = kSampleOrigin;
       report.reference = "the interpreter";
@@ -174,7 +176,8 @@ Built build_scripted(const Configured& model, const ir::Graph& simplified, Preci
   ScriptBuilder builder(model, simplified, site);
   for (;;) {
     Built built{builder.compile(choice)};
-    const std::optional<Verification> worst = collect_reports(builder.verify(*built.program), built.checks);
+    const std::optional<Verification> worst =
+        collect_reports(builder.verify(*built.program, choice), built.checks);
     if (!worst || !answer_drift(*worst, choice, model.graph, site)) return built;
   }
 }

@@ -113,14 +113,6 @@ Tensor clamped_to_fp16(const Tensor& tensor) {
   return Tensor::from(DType::kFp32, tensor.shape(), values);
 }
 
-Tensor jittered(const Tensor& tensor, float amount, uint32_t seed) {
-  if (!is_float(tensor.dtype())) return tensor;
-  const Tensor noise = random_tensor(DType::kFp32, tensor.shape(), seed, -amount, amount);
-  std::vector<double> values = tensor.to_vector<double>();
-  for (size_t i = 0; i < values.size(); ++i) values[i] *= 1.0 + noise.elements<float>()[i];
-  return Tensor::from(tensor.dtype(), tensor.shape(), values);
-}
-
 }  // namespace
 
 bool is_within_rounding(const Difference& difference, const ir::Task& task) {

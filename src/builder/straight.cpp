@@ -96,6 +96,8 @@ Built build_straight(const Configured& model, const ir::Graph& simplified, Preci
       Verification& verification = verifications.emplace_back(verify(compiled, model, sample, site));
       if (verification.drift && has_decisions(simplified))
         allow_for_near_ties(verification, model, simplified, choice, sample, site);
+      if (verification.drift && choice.is_all_fp32())
+        allow_for_sensitivity(verification, model.graph, verification.inputs, sample.bindings, site);
       site.log().debug("verified against {} in {:.2f} s", verification.report.reference, stopwatch.seconds());
     }
     Built built{compiled.program};

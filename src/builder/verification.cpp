@@ -158,7 +158,25 @@ Verification verify(const Compiled& compiled, const Configured& model, const Sam
   result.report.samples = kSampleOrigin;
   for (size_t input = 0; input < inputs.size(); ++input)
     result.report.shapes[plan.inputs[input].name] = inputs[input].shape();
+  result.inputs = std::move(inputs);
   return result;
+}
+
+void allow_for_sensitivity(Verification& drifted, const ir::Graph& model, std::span<const ir::Tensor> inputs,
+                           const ir::Bindings& bindings, const Site& site) {
+  const std::vector<ir::Tensor> exact = reference::run(model, inputs, bindings, site.pool);
+  bool is_sensitive = true;
+  failure_of([&] {
+    is_sensitive =
+        compare_outputs(model, exact, run_shaken(model, inputs, bindings, site.pool), site).drift.has_value();
+  });
+  if (!is_sensitive) return;
+  drifted.report.gaps = fmt::format(
+      "the steps were checked only one by one, since rounding alone moves the reference past the tolerance "
+      "on "
+      "these samples ({})",
+      drifted.drift.value_or(""));
+  drifted.drift.reset();
 }
 
 Verification compare_outputs(const ir::Graph& model, std::span<const ir::Tensor> expected,

@@ -22,6 +22,7 @@ struct Verification {
   std::optional<std::string> drift;  // Which output is past the tolerance, and by how much.
   bool is_garbage = false;  // It has NaN or infinity where the reference has not, or is off by its own size.
   ir::Sources overflowing;  // Layers whose results do not fit in FP16, and those that read them.
+  std::vector<ir::Tensor> inputs;
 };
 
 // Runs the program at one shape. A step that disagrees with the interpreter on its own inputs, or a replay
@@ -30,6 +31,11 @@ struct Verification {
 // If no made-up inputs suit the model, the report says so and has no outputs.
 Verification verify(const Compiled& compiled, const Configured& model, const Sample& sample,
                     const Site& site);
+
+// Excuses drift if the reference drifts as far from itself when its last bits change, as it does where it
+// divides by the deviation of equal values. Such samples cannot tell a right engine from a wrong one.
+void allow_for_sensitivity(Verification& drifted, const ir::Graph& model, std::span<const ir::Tensor> inputs,
+                           const ir::Bindings& bindings, const Site& site);
 
 // The end-to-end part of that, for the outputs of `model`.
 Verification compare_outputs(const ir::Graph& model, std::span<const ir::Tensor> expected,

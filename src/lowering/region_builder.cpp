@@ -193,7 +193,7 @@ int RegionBuilder::emit(const ir::Gather& op, const Request& request) {
 
   const Dim& extent = graph_.shape(data)[op.axis];
   const int variable = next_variable_++;
-  region_.append(DType::kInt64, scalar::Lookup{wanted, variable, extent, request.when});
+  region_.append(DType::kInt64, scalar::Lookup{wanted, variable, extent, both(request.when, row_has_terms_)});
   Shape index(request.index.begin(), first);
   index.push_back(Dim::variable(variable, extent));
   index.insert(index.end(), last, request.index.end());
@@ -205,7 +205,9 @@ int RegionBuilder::emit(const ir::Reduce& op, const Request& request) {
   Shape index = request.index;
   const Shape row = region_.row_index();
   for (size_t level = 0; level < row_axes_.size(); ++level) index[row_axes_[level]] = row[level];
+  row_has_terms_ = ir::narrowed({}, 0, ir::product(region_.row));
   const int term = element(request.node.inputs[0], index);
+  row_has_terms_.clear();
   const int folded = region_.append(request.type, scalar::Accumulate{folding_op(op.kind), term});
   if (op.kind != ir::ReduceKind::kMean) return folded;
   const int count = region_.append(DType::kInt64, scalar::Index{ir::product(region_.row)});

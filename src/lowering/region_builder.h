@@ -71,6 +71,8 @@ class RegionBuilder {
   ir::Region& region_;
   Locate locate_;
   std::vector<int> row_axes_;
+  // Inside a Reduce. A back end may move a lookup out of the row, and it must not fail for an empty one.
+  ir::Condition row_has_terms_;
   int next_variable_;
   std::multimap<ir::Value, Computed> computed_;
   ir::Sources sources_;

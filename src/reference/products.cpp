@@ -17,13 +17,23 @@ template <class Wide>
 using PanelRow = std::array<Wide, kColumns>;
 
 template <class Wide>
-[[gnu::noinline]] PanelRow<Wide> multiply(const Wide* row, const std::vector<PanelRow<Wide>>& panel) {
+[[gnu::always_inline]] inline PanelRow<Wide> multiply(const Wide* row,
+                                                      const std::vector<PanelRow<Wide>>& panel) {
   PanelRow<Wide> sums{};
   for (const PanelRow<Wide>& right : panel) {
     const Wide left = *row++;
     for (int64_t column = 0; column < kColumns; ++column) sums[column] += left * right[column];
   }
   return sums;
+}
+
+// Most of a build on the CPU is spent here.
+#if defined(__x86_64__) && defined(__GLIBC__)
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+PanelRow<double>
+multiply(const double* row, const std::vector<PanelRow<double>>& panel) {
+  return multiply<double>(row, panel);
 }
 
 // A part of one matrix of the result.

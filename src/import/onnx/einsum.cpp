@@ -149,7 +149,7 @@ Expr sum_of_products(Node& node) {
     unseen += factor.labels;
     for (int axis = 0; axis < factor.tensor.rank(); ++axis) {
       Dim& size = sizes.try_emplace(factor.labels[axis], 1).first->second;
-      size = broadcast_shapes({size}, {factor.tensor.size(axis)}).front();
+      size = broadcast_shapes(factor.tensor.emitter(), {size}, {factor.tensor.size(axis)}).front();
     }
   }
   const Labels result = read_result(

@@ -13,10 +13,20 @@
 
 namespace tenon::onnx {
 
+// What to make of two dynamic sizes that meet where a size of 1 would be repeated.
+enum class Broadcasting {
+  kAssumedEqual,  // As they nearly always are. A guard makes sure.
+  kGeneral,       // Either may turn out to be 1, which costs a gather.
+};
+
 // Appends nodes to a graph on behalf of one source layer after another. On the side it works out the contents
 // of small tensors, as numbers or as formulas, since ONNX passes shapes and axes as tensors.
 class Emitter {
  public:
+  explicit Emitter(Broadcasting broadcasting) : broadcasting_(broadcasting) {}
+
+  Broadcasting broadcasting() const { return broadcasting_; }
+
   // The graph that is being written: the innermost.
   const ir::Graph& graph() const { return scopes_.back().graph; }
   ir::Graph& graph() { return scopes_.back().graph; }
@@ -81,6 +91,7 @@ class Emitter {
   Contents foresee(const ir::Node& node);
   static ir::Value capture(Scope& outer, Scope& inner, ir::Value value);
 
+  Broadcasting broadcasting_;
   std::deque<Scope> scopes_{1};
   ir::Sources sources_;
   std::string description_;

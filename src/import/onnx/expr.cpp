@@ -12,14 +12,33 @@ using ir::Shape;
 
 namespace {
 
-// The operand at the rank of `shape`, with its formulas wherever it does not stretch.
+bool may_be_one(const Emitter& emitter, const Dim& size) {
+  return emitter.broadcasting() == Broadcasting::kGeneral && !size.is_constant();
+}
+
+// The operand at the rank of `shape`, with its formulas wherever its own size is not the constant 1.
 Expr aligned(const Expr& operand, const Shape& shape) {
-  const Expr ranked = operand.with_rank(static_cast<int>(shape.size()));
+  Emitter& emitter = operand.emitter();
+  Expr ranked = operand.with_rank(static_cast<int>(shape.size()));
   Shape sizes = ranked.shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (sizes[axis] != 1) sizes[axis] = shape[axis];
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const Dim size = sizes[axis];
+    if (size == 1 || size == shape[axis]) continue;
+    sizes[axis] = shape[axis];
+    if (!may_be_one(emitter, size)) continue;
+    require_broadcast(emitter, size, shape[axis]);
+    ranked = ranked.gather(axis, minimum(iota(emitter, shape[axis]), size_value(emitter, size - 1)));
   }
-  return ranked.with_sizes(sizes, "sizes that are equal, or fixed at 1, to broadcast");
+  return ranked.with_sizes(sizes, kAssumedBroadcast);
+}
+
+Dim broadcast_size(Emitter& emitter, const Dim& a, const Dim& b) {
+  if (a == 1 || b == 1 || a == b) return a == 1 ? b : a;
+  if (!may_be_one(emitter, a) || !may_be_one(emitter, b)) return simpler(a, b);
+  // In a chain of operators, the formula would double at each.
+  constexpr size_t kLongestFormula = 200;
+  const Dim size = max(a, b) * min(min(a, b), 1);
+  return size.to_string().size() > kLongestFormula ? named_size(emitter, size) : size;
 }
 
 }  // namespace
@@ -180,15 +199,19 @@ Dim simpler(const Dim& a, const Dim& b) {
   return b.to_string().size() < a.to_string().size() ? b : a;
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
+Shape broadcast_shapes(Emitter& emitter, const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;
   std::transform(shorter.rbegin(), shorter.rend(), result.rbegin(), result.rbegin(),
-                 [](const Dim& own, const Dim& other) {
-                   if (own == 1 || other == 1) return own == 1 ? other : own;
-                   return simpler(other, own);
-                 });
+                 [&](const Dim& own, const Dim& other) { return broadcast_size(emitter, other, own); });
   return result;
+}
+
+void require_broadcast(Emitter& emitter, const Dim& size, const Dim& result) {
+  if (size == 1 || size == result) return;
+  const Dim misfit = min(max(size - result, result - size), max(size - 1, 1 - size));
+  emitter.require(ir::Guard::Relation::kEqual, misfit, 0,
+                  may_be_one(emitter, size) ? "sizes that are equal, or 1, to broadcast" : kAssumedBroadcast);
 }
 
 Expr concat(const std::vector<Expr>& parts, int64_t axis) {
@@ -209,7 +232,7 @@ Expr concat(const std::vector<Expr>& parts, int64_t axis) {
 
 Expr elementwise(ir::ScalarOp op, std::vector<Expr> operands) {
   Shape shape;
-  for (const Expr& operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  for (const Expr& operand : operands) shape = broadcast_shapes(operand.emitter(), shape, operand.shape());
   for (Expr& operand : operands) operand = aligned(operand, shape);
   return operands.front().apply(ir::Elementwise{op}, {operands.begin() + 1, operands.end()});
 }

@@ -53,7 +53,7 @@ class Expr {
   Expr squeeze(const ir::Extents& axes) const;
   // The same tensor, with `shape` as the formulas for its sizes. A guard makes sure that they are.
   Expr with_sizes(const ir::Shape& shape, std::string_view need) const;
-  // Repeated along the axes that it lacks, or where its size is the constant 1.
+  // Repeated along the axes that it lacks, or where its size is 1.
   Expr broadcast(const ir::Shape& shape) const;
 
  private:
@@ -82,6 +82,9 @@ ir::Shape read_sizes(const Expr& x);
 // an end such as INT64_MAX does not overflow a formula.
 ir::Shape read_integers(const Expr& x);
 
+// A symbol that is bound to `size` while running.
+ir::Dim named_size(Emitter& emitter, const ir::Dim& size);
+
 // The scalars of a vector of fixed length. Those that were constants before they were joined still are.
 Exprs elements_of(const Expr& vector);
 // Nothing unless it follows from constants.
@@ -95,8 +98,13 @@ ir::Extents axes_between(int64_t first, int64_t end);
 
 // Of two formulas that must have one value, the one to go on with.
 ir::Dim simpler(const ir::Dim& a, const ir::Dim& b);
-// By NumPy's rule. Only a size that is the constant 1 stretches.
-ir::Shape broadcast_shapes(const ir::Shape& a, const ir::Shape& b);
+// By NumPy's rule. Each shape must then be fitted to the result, as by Expr::broadcast.
+ir::Shape broadcast_shapes(Emitter& emitter, const ir::Shape& a, const ir::Shape& b);
+// Throws or guards unless a size can be broadcast to `result`.
+void require_broadcast(Emitter& emitter, const ir::Dim& size, const ir::Dim& result);
+
+// What a guard of Broadcasting::kAssumedEqual needs.
+inline constexpr std::string_view kAssumedBroadcast = "sizes that are equal, or fixed at 1, to broadcast";
 
 Expr concat(const std::vector<Expr>& parts, int64_t axis);
 

@@ -178,6 +178,8 @@ Shape read_sizes(const Expr& x) {
 
 Shape read_integers(const Expr& x) { return read(x, Sign::kAny); }
 
+Dim named_size(Emitter& emitter, const Dim& size) { return bind_sizes(shape_value(emitter, {size})).front(); }
+
 void require_all(const Expr& condition, std::string_view need) {
   const Expr failures = (!condition).cast(DType::kInt64).reshape({ir::product(condition.shape())});
   const Dim count = read_sizes(failures.reduce(ir::ReduceKind::kSum, {0}))[0];

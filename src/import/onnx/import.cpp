@@ -60,22 +60,23 @@ class SupportCheck {
   std::set<std::string> begun_, finished_;
 };
 
-ir::Graph import_with(const Model& model, const InputShapes& shapes, BranchChoices& choices) {
-  Import import{model, choices};
+ir::Graph import_with(const Model& model, const InputRanges& ranges, Broadcasting broadcasting,
+                      BranchChoices& choices) {
+  Import import{model, choices, Emitter(broadcasting)};
   Scope scope(import);
-  const Items inputs = add_inputs(import.emitter, model.graph.inputs, shapes);
+  const Items inputs = add_inputs(import.emitter, model.graph.inputs, ranges);
   for (size_t i = 0; i < inputs.size(); ++i) scope.define(model.graph.inputs[i].name, inputs[i]);
   add_outputs(import.emitter, model.graph.outputs, scope.run());
   ir::verify(import.emitter.graph());
   return std::move(import.emitter.graph());
 }
 
-ir::Graph to_graph(const Model& model, const InputShapes& shapes) {
+ir::Graph to_graph(const Model& model, const InputRanges& ranges, Broadcasting broadcasting) {
   BranchChoices choices;
   std::exception_ptr first_failure;
   for (int attempt = 1;; ++attempt) {
     try {
-      return import_with(model, shapes, choices);
+      return import_with(model, ranges, broadcasting, choices);
     } catch (const Error&) {
       if (!first_failure) first_failure = std::current_exception();
       if (attempt == kMostAttempts || !choices.advance()) std::rethrow_exception(first_failure);
@@ -85,25 +86,29 @@ ir::Graph to_graph(const Model& model, const InputShapes& shapes) {
 
 }  // namespace
 
-Imported import_model(const std::filesystem::path& path, const InputShapes& known) {
+Imported import_model(const std::filesystem::path& path, const InputRanges& ranges) {
   const Bytes file = map_file(path);
   return with_context(path.string(), [&]() -> Imported {
     const Model model = read_model(file, path);
     release_pages(file);
     SupportCheck(model).run();
     try {
-      return {to_graph(model, {}), model.source};
+      return {to_graph(model, ranges, Broadcasting::kAssumedEqual), model.source};
     } catch (const Error&) {
-      if (known.empty()) throw;
-      return {to_graph(model, known), model.source};
+      if (ranges.empty()) throw;
+      return {to_graph(model, ranges, Broadcasting::kGeneral), model.source};
     }
   });
 }
 
-ir::Graph import_at(const ir::SourceModel& source, const InputShapes& shapes) {
+ir::Graph import_at(const ir::SourceModel& source, const InputRanges& ranges) {
   const Model model = read_model(source);
   SupportCheck(model).run();
-  return to_graph(model, shapes);
+  return to_graph(model, ranges, Broadcasting::kGeneral);
+}
+
+bool is_about_broadcasting(const Error& error) {
+  return std::string_view(error.what()).find(kAssumedBroadcast) != std::string_view::npos;
 }
 
 }  // namespace tenon::onnx

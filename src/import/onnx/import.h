@@ -6,21 +6,27 @@
 
 #include "ir/graph.h"
 #include "ir/source_model.h"
+#include "tenon/error.h"
+#include "tenon/options.h"
 
 namespace tenon::onnx {
 
-using InputShapes = std::map<std::string, ir::Extents>;
+using InputRanges = std::map<std::string, Range<ir::Extents>>;
 
 struct Imported {
   ir::Graph graph;  // The model as it is written, with a layer for each of its nodes.
   ir::SourceModel source;
 };
 
-// Dynamic sizes stay dynamic. Only a model that cannot be imported so is given the shapes `known`. Every
-// error names the file.
-Imported import_model(const std::filesystem::path& path, const InputShapes& known = {});
+// Dynamic sizes stay dynamic, and those of one name are one symbol unless `ranges` tell them apart. Only a
+// model that cannot be imported so is given the shapes that `ranges` fix. Every error names the file.
+Imported import_model(const std::filesystem::path& path, const InputRanges& ranges = {});
 
-// With these shapes fixed, nothing about them has to be assumed.
-ir::Graph import_at(const ir::SourceModel& source, const InputShapes& shapes);
+// With the shapes that `ranges` fix, nothing about them has to be assumed. Nor is it assumed that sizes which
+// remain dynamic are equal where they broadcast.
+ir::Graph import_at(const ir::SourceModel& source, const InputRanges& ranges);
+
+// Whether a graph from import_model has met sizes for which import_at may be needed.
+bool is_about_broadcasting(const Error& error);
 
 }  // namespace tenon::onnx

@@ -1,6 +1,7 @@
 #include "import/onnx/ports.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/error.h"
@@ -15,10 +16,12 @@ std::vector<std::string> tensor_names(const std::string& name, const Form& form)
   return names;
 }
 
+using AxisRange = std::array<int64_t, 3>;
+
 class InputWriter {
  public:
-  InputWriter(Emitter& emitter, const std::vector<ModelPort>& ports, const InputShapes& shapes)
-      : emitter_(emitter), shapes_(shapes) {
+  InputWriter(Emitter& emitter, const std::vector<ModelPort>& ports, const InputRanges& ranges)
+      : emitter_(emitter), ranges_(ranges) {
     for (const ModelPort& port : ports) {
       for (const ModelSize& size : port.type.shape.value_or(std::vector<ModelSize>())) {
         if (const auto* name = std::get_if<std::string>(&size)) names_in_model_.insert(*name);
@@ -62,15 +65,20 @@ class InputWriter {
 
   Expr add_tensor(const std::string& name, DType dtype, const std::optional<std::vector<ModelSize>>& sizes) {
     ir::Shape shape;
-    if (const auto given = shapes_.find(name); given != shapes_.end()) {
+    const auto given = ranges_.find(name);
+    const bool is_fixed = given != ranges_.end() && given->second.min == given->second.max;
+    if (is_fixed && (!sizes || emitter_.broadcasting() == Broadcasting::kGeneral)) {
       const auto fits = [](const ModelSize& size, int64_t extent) {
         return std::holds_alternative<std::string>(size) || std::get<int64_t>(size) == extent;
       };
-      if (sizes && !std::ranges::equal(*sizes, given->second, fits))
-        throw bad_input("the shape {} differs from the fixed sizes in the model", bracketed(given->second));
-      shape = ir::to_shape(given->second);
+      if (sizes && !std::ranges::equal(*sizes, given->second.min, fits))
+        throw bad_input("the shape {} differs from the fixed sizes in the model",
+                        bracketed(given->second.min));
+      shape = ir::to_shape(given->second.min);
     } else if (sizes) {
       for (const ModelSize& size : *sizes) shape.push_back(to_dim(name, size, shape));
+    } else if (given != ranges_.end()) {
+      while (shape.size() < given->second.min.size()) shape.push_back(to_dim(name, "", shape));
     } else {
       throw bad_input("expected a shape, if only of dynamic sizes, but found none; give one when building");
     }
@@ -87,22 +95,34 @@ class InputWriter {
       name = fmt::format("{}_dim{}", input, before.size());
       while (names_in_model_.contains(name)) name += '_';
     }
+    const std::optional<AxisRange> range = range_of(input, before.size());
     for (int number = 0; number < std::ssize(graph.symbols); ++number) {
       ir::Dim symbol = ir::Dim::symbol(number);
-      if (graph.symbols[number] == name && std::ranges::count(before, symbol) == 0) return symbol;
+      if (graph.symbols[number] != name || std::ranges::count(before, symbol) > 0) continue;
+      if (!range || symbol_ranges_.try_emplace(number, *range).first->second == *range) return symbol;
     }
+    if (range) symbol_ranges_[static_cast<int>(graph.symbols.size())] = *range;
     return graph.add_symbol(name);
   }
 
+  std::optional<AxisRange> range_of(const std::string& input, size_t axis) const {
+    const auto given = ranges_.find(input);
+    if (given == ranges_.end()) return std::nullopt;
+    const auto& [min, opt, max] = given->second;
+    if (axis >= std::min({min.size(), opt.size(), max.size()})) return std::nullopt;
+    return AxisRange{min[axis], opt[axis], max[axis]};
+  }
+
   Emitter& emitter_;
-  const InputShapes& shapes_;
+  const InputRanges& ranges_;
+  std::map<int, AxisRange> symbol_ranges_;
   std::set<std::string> names_in_model_;
 };
 
 }  // namespace
 
-Items add_inputs(Emitter& emitter, const std::vector<ModelPort>& ports, const InputShapes& shapes) {
-  InputWriter writer(emitter, ports, shapes);
+Items add_inputs(Emitter& emitter, const std::vector<ModelPort>& ports, const InputRanges& ranges) {
+  InputWriter writer(emitter, ports, ranges);
   Items items;
   for (const ModelPort& port : ports)
     items.push_back(with_context(fmt::format("input '{}'", port.name), [&] { return writer.add(port); }));

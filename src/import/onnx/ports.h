@@ -9,8 +9,9 @@
 
 namespace tenon::onnx {
 
-// An input that `shapes` names has that shape, which must suit the one that it declares.
-Items add_inputs(Emitter& emitter, const std::vector<ModelPort>& ports, const InputShapes& shapes);
+// With Broadcasting::kGeneral, an input has the shape that `ranges` fix, which must suit the one that it
+// declares.
+Items add_inputs(Emitter& emitter, const std::vector<ModelPort>& ports, const InputRanges& ranges);
 
 void add_outputs(Emitter& emitter, const std::vector<ModelPort>& ports, const Items& items);
 

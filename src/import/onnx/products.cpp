@@ -20,7 +20,7 @@ Expr multiply_matrices(const Expr& a, const Expr& b) {
   const Expr columns = b.with_sizes(right, kNeed);
 
   const Shape right_batch(right.begin(), right.end() - 2);
-  const Shape batch = broadcast_shapes({left.begin(), left.end() - 2}, right_batch);
+  const Shape batch = broadcast_shapes(a.emitter(), {left.begin(), left.end() - 2}, right_batch);
   const auto batched = [&](const Shape& shape) {
     Shape result = batch;
     result.insert(result.end(), shape.end() - 2, shape.end());

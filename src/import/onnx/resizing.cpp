@@ -103,7 +103,10 @@ Expr tap_weights(const Axis& axis, const Expr& positions, const Expr& distances,
 
 int filter_reach(const Method& method) { return method.mode == "linear" ? 1 : 2; }
 
-Expr interpolate(const Expr& x, const Axis& axis, const Expr& coordinates, const Method& method) {
+Expr interpolate(const Expr& x, const Axis& axis, const Expr& wanted, const Method& method) {
+  // Beyond the ends, a line's two taps are one element, which is then copied exactly.
+  const Expr coordinates =
+      method.mode == "linear" ? clip(wanted, 0, as_real(x.emitter(), axis.from - 1)) : wanted;
   std::optional<Expr> sum;
   std::optional<Expr> total_weight;
   for (int tap = 1 - filter_reach(method); tap <= filter_reach(method); ++tap) {

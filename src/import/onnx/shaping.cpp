@@ -123,7 +123,11 @@ Expr transpose(Node& node) {
 
 Expr expand(Node& node) {
   const Expr x = node.input(0);
-  return x.broadcast(broadcast_shapes(x.shape(), node.sizes(1)));
+  const Shape wanted = node.sizes(1);
+  const Shape shape = broadcast_shapes(node.emitter(), x.shape(), wanted);
+  for (size_t back = 1; back <= wanted.size(); ++back)
+    require_broadcast(node.emitter(), wanted[wanted.size() - back], shape[shape.size() - back]);
+  return x.broadcast(shape);
 }
 
 Expr tile(Node& node) {

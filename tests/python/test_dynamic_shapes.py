@@ -1,0 +1,97 @@
+"""Shapes that break what a dynamic engine assumes, and control flow."""
+
+import numpy as np
+import pytest
+
+import peer
+import random_graphs
+import tenon
+from graphs import Graph
+
+
+@pytest.fixture
+def check(tmp_path, device):
+    """Compares a saved and reloaded engine on each set of inputs."""
+
+    def run(g, outputs, *feeds, **options):
+        path = g.save(tmp_path / "model.onnx", *outputs)
+        tenon.build(path, device=device, precision="fp32", effort=0, strict=True, **options).save(
+            tmp_path / "e"
+        )
+        engine = tenon.load(tmp_path / "e", device=device)
+        for inputs in feeds:
+            peer.assert_matches(engine.run(inputs), path, inputs, 1e-5)
+        return engine
+
+    return run
+
+
+def test_a_dynamic_size_of_one_broadcasts(check):
+    g = Graph()
+    x, y = g.input("a", 3), g.input("b", 3)
+    sizes = [(4, 4), (1, 5), (5, 1), (0, 1)]
+    engine = check(g, [g.Add(x, y)], *(g.sample(a=a, b=b) for a, b in sizes))
+    with pytest.raises(tenon.BadInputError, match=r"add0.* to broadcast"):
+        engine.run(g.sample(a=2, b=3))
+
+
+def test_expanding_checks_the_shape_that_it_is_given(check):
+    g = Graph()
+    x, y = g.input("a", 3), g.input("b", 3)
+    engine = check(g, [g.Expand(x, g.Shape(y))], g.sample(a=1, b=5), g.sample(a=5, b=1))
+    with pytest.raises(tenon.BadInputError, match=r"expand1.* to broadcast"):
+        engine.run(g.sample(a=2, b=3))
+
+
+def test_a_size_of_one_broadcasts_at_the_shapes_to_tune_for(check, caplog):
+    g = Graph()
+    y = g.Mul(g.input("a", 3), g.input("b", 3))
+    check(g, [y], g.sample(a=1, b=7), g.sample(a=2, b=2), dims={"a": (1, 1, 2), "b": (1, 4, 8)})
+    assert "building again" not in caplog.text
+
+
+def test_a_size_from_data_broadcasts_when_it_is_one(check):
+    g = Graph()
+    x, first, second = g.input(6), g.input(6, dtype="bool"), g.input(6, dtype="bool")
+
+    def keeping(a, b):
+        return g.sample() | {first: np.arange(6) < a, second: np.arange(6) < b}
+
+    y = g.Sub(g.Compress(x, first), g.Compress(x, second))
+    engine = check(g, [y], keeping(3, 3), keeping(1, 4), keeping(5, 1), keeping(1, 0), keeping(2, 2))
+    with pytest.raises(tenon.BadInputError, match=r"sub2.* to broadcast"):
+        engine.run(keeping(2, 3))
+
+
+@pytest.mark.parametrize("shapes", [None, {"x0": ((1, 3, 2, 2), (2, 3, 4, 5), (4, 3, 9, 9)), "x1": (7,)}])
+def test_sizes_that_share_a_name_by_accident(check, shapes):
+    g = Graph()
+    x, y = g.input("N", 3, "N", "N"), g.input("N")
+    check(g, [g.Relu(x), g.Neg(y)], {x: g.values(2, 3, 4, 5), y: g.values(7)}, shapes=shapes)
+
+
+def test_sizes_to_tune_for_are_found_when_one_is_the_sum_of_two(check, caplog):
+    g = Graph()
+    y = g.Add(g.Concat(g.input(2, "past"), g.input(2, "new"), axis=1), g.input(2, "total"))
+    check(g, [y], g.sample(past=3, new=2, total=5), g.sample(past=0, new=4, total=4))
+    assert "building again" not in caplog.text
+
+
+def test_a_sum_over_nothing_looks_up_no_index(check):
+    g = Graph()
+    x = g.input("n")
+    y = g.ReduceSum(g.Compress(g.ConstantOfShape(g.Shape(x)), g.Greater(x, 0.0)))
+    check(g, [y], g.sample(n=0), g.sample(n=5), dims={"n": (0, 0, 5)})
+
+
+def test_samples_that_only_show_rounding_do_not_fail_a_build(check):
+    g = Graph()
+    x = g.Where(g.Less(g.input(4, 21), 0.0), "x0", 0.37)  # All equal on the build's samples.
+    engine = check(g, [g.MeanVarianceNormalization(x, axes=[1])], g.sample())
+    assert engine.describe().checks
+
+
+def test_random_graphs_match(device):
+    results = list(random_graphs.check_all(range(300 if device == "cpu" else 30), device, workers=2))
+    assert [(result.seed, result.failure) for result in results if result.failure] == []
+    assert len(set().union(*(result.operators for result in results))) >= 100
