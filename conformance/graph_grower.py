@@ -25,6 +25,7 @@ MOST_DRIFT = 5e-5
 MOST_ELEMENTS = 4000
 MOST_AXES = 6
 LARGEST_VALUE = 1e4
+EXACT_ZEROS = {"Relu", "Clip", "Max", "Min", "Where", "Pad", "Trilu", "Mul", "Cast", "Concat"}
 
 
 class UnsuitableError(Exception):
@@ -69,12 +70,11 @@ class Moved:
     since: int
 
 
-def shaken(values: NDArray[Any], noise: float) -> NDArray[Any]:
-    """Zeros stay zero."""
+def shaken(values: NDArray[Any], noise: float, keeps_zeros: bool) -> NDArray[Any]:
     if values.dtype.kind != "f" or values.size == 0 or noise == 0 or not np.isfinite(values).all():
         return values
     direction = np.sin(np.arange(values.size) * 2.4 + 1).reshape(values.shape)
-    amount = np.abs(values) + (values != 0) * np.abs(values).max() / 8
+    amount = np.abs(values) + ((values != 0) | (not keeps_zeros)) * np.abs(values).max() / 8
     return np.asarray(values + noise * direction * amount, values.dtype)
 
 
@@ -206,6 +206,6 @@ class Grower:
         def carried(result: NDArray[Any], run: int) -> NDArray[Any]:
             """Values that were only moved have gained no error."""
             is_moved = result.dtype.kind != "f" or (reads and np.isin(result, reads[0].values[run]).all())
-            return result if is_moved else shaken(result, NOISES[run // CASES])
+            return result if is_moved else shaken(result, NOISES[run // CASES], node.op_type in EXACT_ZEROS)
 
         return [[carried(x, run) for run, x in enumerate(results)] for results in zip(*runs, strict=True)]

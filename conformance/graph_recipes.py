@@ -144,6 +144,8 @@ def along_an_axis(g: Grower) -> None:
 def normalization(g: Grower) -> None:
     x = g.pick("f", 2)
     op = one_of(g, "Layer RMS Batch Instance Group MeanVariance") + "Normalization"
+    if op[0] == "I" and any(np.prod(shape[2:]) < 2 for shape in x.shapes):
+        raise UnsuitableError  # There, ONNX Runtime's result is mostly its own rounding.
     scale, bias = g.values(2, x.fixed(-1 if op[0] in "LR" else 1), dtype=x.dtype)
     options: dict[str, Callable[[], Tensor]] = {
         "R": lambda: g.op(op, x, scale),
@@ -360,6 +362,8 @@ def recurrence(g: Grower) -> None:
 
 @recipe()
 def quantization(g: Grower) -> None:
+    if g.opset < 19:
+        raise UnsuitableError  # The reference evaluator lacks the older versions.
     zero = np.array(g.between(0, 9), g.choose([np.int8, np.uint8]))
     g.op("DequantizeLinear", g.op("QuantizeLinear", g.pick(), 0.11, zero), 0.11, zero)
 

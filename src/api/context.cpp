@@ -18,7 +18,7 @@ struct Context::State {
         Shapes shapes;
         for (const auto& [name, array] : inputs) shapes[name] = array.shape;
         const auto program =
-            api::engine_for(engine, shapes, onnx::is_about_broadcasting(error) ? error.what() : "")
+            api::engine_for(engine, shapes, onnx::is_broken_assumption(error) ? error.what() : "")
                 .state()
                 .program;
         if (program == engine.state().program) throw;

@@ -9,6 +9,7 @@
 #include "api/state.h"
 #include "base/system.h"
 #include "base/version.h"
+#include "builder/samples.h"
 #include "import/onnx/import.h"
 #include "runtime/engine_file.h"
 
@@ -38,14 +39,18 @@ Engine compile(const ir::Graph& graph, std::optional<ir::SourceModel> source, co
                       variants_of(source, options, machine)});
 }
 
+// The shapes to tune for may be valid, yet break what the graph assumes.
 Engine compile(const onnx::Imported& imported, const BuildOptions& options, const api::Machine& machine) {
-  try {
-    return compile(imported.graph, imported.source, options, machine);
-  } catch (const Error& error) {
-    if (!onnx::is_about_broadcasting(error)) throw;
-    machine.log().info("letting dynamic sizes of 1 broadcast, which is slower ({})", error.what());
-  }
-  return compile(onnx::import_at(imported.source, options.shapes), imported.source, options, machine);
+  std::optional<Engine> engine;
+  const std::string objection =
+      builder::failure_of([&] { engine = compile(imported.graph, imported.source, options, machine); });
+  if (engine) return *engine;
+  builder::failure_of([&] {
+    engine = compile(onnx::import_at(imported.source, options.shapes), imported.source, options, machine);
+  });
+  if (!engine) throw bad_input("{}", objection);
+  machine.log().info("the engine assumes nothing of its sizes, which can be slower ({})", objection);
+  return *engine;
 }
 
 // Why none of the compiled parts that have these tags is of use.

@@ -35,6 +35,13 @@ def test_a_dynamic_size_of_one_broadcasts(check):
         engine.run(g.sample(a=2, b=3))
 
 
+def test_the_last_row_broadcasts_in_the_one_engine(check, caplog):
+    g = Graph()
+    x = g.input("n", 3)
+    check(g, [g.Div(x, g.Slice(x, [-1], [2**62]))], g.sample(n=1), g.sample(n=6))
+    assert "building again" not in caplog.text
+
+
 def test_expanding_checks_the_shape_that_it_is_given(check):
     g = Graph()
     x, y = g.input("a", 3), g.input("b", 3)

@@ -13,19 +13,24 @@
 
 namespace tenon::onnx {
 
-// What to make of two dynamic sizes that meet where a size of 1 would be repeated.
-enum class Broadcasting {
-  kAssumedEqual,  // As they nearly always are. A guard makes sure.
-  kGeneral,       // Either may turn out to be 1, which costs a gather.
+enum class Assuming {
+  // That dynamic sizes which broadcast are equal, and that none in a Reshape's shape is the 0 that copies.
+  // Guards make sure.
+  kUsualSizes,
+  kNothing,  // Which costs gathers and longer formulas.
 };
+
+// What those guards need.
+inline constexpr std::string_view kAssumedBroadcast = "sizes that are equal, or fixed at 1, to broadcast";
+inline constexpr std::string_view kAssumedShape = "a valid size on axis";
 
 // Appends nodes to a graph on behalf of one source layer after another. On the side it works out the contents
 // of small tensors, as numbers or as formulas, since ONNX passes shapes and axes as tensors.
 class Emitter {
  public:
-  explicit Emitter(Broadcasting broadcasting) : broadcasting_(broadcasting) {}
+  explicit Emitter(Assuming assuming) : assuming_(assuming) {}
 
-  Broadcasting broadcasting() const { return broadcasting_; }
+  Assuming assuming() const { return assuming_; }
 
   // The graph that is being written: the innermost.
   const ir::Graph& graph() const { return scopes_.back().graph; }
@@ -91,7 +96,7 @@ class Emitter {
   Contents foresee(const ir::Node& node);
   static ir::Value capture(Scope& outer, Scope& inner, ir::Value value);
 
-  Broadcasting broadcasting_;
+  Assuming assuming_;
   std::deque<Scope> scopes_{1};
   ir::Sources sources_;
   std::string description_;

@@ -1,6 +1,7 @@
 #include "import/onnx/expr.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/error.h"
@@ -13,7 +14,15 @@ using ir::Shape;
 namespace {
 
 bool may_be_one(const Emitter& emitter, const Dim& size) {
-  return emitter.broadcasting() == Broadcasting::kGeneral && !size.is_constant();
+  return emitter.assuming() == Assuming::kNothing && !size.is_constant();
+}
+
+// Such as the size of x[-1:], which is 1 unless x is empty. This only chooses what to assume.
+bool is_usually_one(const Emitter& emitter, const Dim& size) {
+  if (size.is_constant() || emitter.assuming() == Assuming::kNothing) return false;
+  return std::ranges::all_of(std::array{61, 1009}, [&](int64_t value) {
+    return size.substitute([&](const ir::Atom& /*symbol*/) { return Dim(value); }) == 1;
+  });
 }
 
 // The operand at the rank of `shape`, with its formulas wherever its own size is not the constant 1.
@@ -24,7 +33,7 @@ Expr aligned(const Expr& operand, const Shape& shape) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const Dim size = sizes[axis];
     if (size == 1 || size == shape[axis]) continue;
-    sizes[axis] = shape[axis];
+    sizes[axis] = is_usually_one(emitter, size) ? 1 : shape[axis];
     if (!may_be_one(emitter, size)) continue;
     require_broadcast(emitter, size, shape[axis]);
     ranked = ranked.gather(axis, minimum(iota(emitter, shape[axis]), size_value(emitter, size - 1)));
@@ -34,6 +43,7 @@ Expr aligned(const Expr& operand, const Shape& shape) {
 
 Dim broadcast_size(Emitter& emitter, const Dim& a, const Dim& b) {
   if (a == 1 || b == 1 || a == b) return a == 1 ? b : a;
+  if (is_usually_one(emitter, a) != is_usually_one(emitter, b)) return is_usually_one(emitter, a) ? b : a;
   if (!may_be_one(emitter, a) || !may_be_one(emitter, b)) return simpler(a, b);
   // In a chain of operators, the formula would double at each.
   constexpr size_t kLongestFormula = 200;

@@ -103,9 +103,6 @@ ir::Shape broadcast_shapes(Emitter& emitter, const ir::Shape& a, const ir::Shape
 // Throws or guards unless a size can be broadcast to `result`.
 void require_broadcast(Emitter& emitter, const ir::Dim& size, const ir::Dim& result);
 
-// What a guard of Broadcasting::kAssumedEqual needs.
-inline constexpr std::string_view kAssumedBroadcast = "sizes that are equal, or fixed at 1, to broadcast";
-
 Expr concat(const std::vector<Expr>& parts, int64_t axis);
 
 // A tensor, or a number, which takes the type of the tensor beside it.

@@ -60,9 +60,9 @@ class SupportCheck {
   std::set<std::string> begun_, finished_;
 };
 
-ir::Graph import_with(const Model& model, const InputRanges& ranges, Broadcasting broadcasting,
+ir::Graph import_with(const Model& model, const InputRanges& ranges, Assuming assuming,
                       BranchChoices& choices) {
-  Import import{model, choices, Emitter(broadcasting)};
+  Import import{model, choices, Emitter(assuming)};
   Scope scope(import);
   const Items inputs = add_inputs(import.emitter, model.graph.inputs, ranges);
   for (size_t i = 0; i < inputs.size(); ++i) scope.define(model.graph.inputs[i].name, inputs[i]);
@@ -71,12 +71,12 @@ ir::Graph import_with(const Model& model, const InputRanges& ranges, Broadcastin
   return std::move(import.emitter.graph());
 }
 
-ir::Graph to_graph(const Model& model, const InputRanges& ranges, Broadcasting broadcasting) {
+ir::Graph to_graph(const Model& model, const InputRanges& ranges, Assuming assuming) {
   BranchChoices choices;
   std::exception_ptr first_failure;
   for (int attempt = 1;; ++attempt) {
     try {
-      return import_with(model, ranges, broadcasting, choices);
+      return import_with(model, ranges, assuming, choices);
     } catch (const Error&) {
       if (!first_failure) first_failure = std::current_exception();
       if (attempt == kMostAttempts || !choices.advance()) std::rethrow_exception(first_failure);
@@ -93,10 +93,9 @@ Imported import_model(const std::filesystem::path& path, const InputRanges& rang
     release_pages(file);
     SupportCheck(model).run();
     try {
-      return {to_graph(model, ranges, Broadcasting::kAssumedEqual), model.source};
+      return {to_graph(model, ranges, Assuming::kUsualSizes), model.source};
     } catch (const Error&) {
-      if (ranges.empty()) throw;
-      return {to_graph(model, ranges, Broadcasting::kGeneral), model.source};
+      return {to_graph(model, ranges, Assuming::kNothing), model.source};
     }
   });
 }
@@ -104,11 +103,14 @@ Imported import_model(const std::filesystem::path& path, const InputRanges& rang
 ir::Graph import_at(const ir::SourceModel& source, const InputRanges& ranges) {
   const Model model = read_model(source);
   SupportCheck(model).run();
-  return to_graph(model, ranges, Broadcasting::kGeneral);
+  return to_graph(model, ranges, Assuming::kNothing);
 }
 
-bool is_about_broadcasting(const Error& error) {
-  return std::string_view(error.what()).find(kAssumedBroadcast) != std::string_view::npos;
+bool is_broken_assumption(const Error& error) {
+  const auto names = [&](std::string_view need) {
+    return std::string_view(error.what()).find(need) != std::string_view::npos;
+  };
+  return names(kAssumedBroadcast) || names(kAssumedShape);
 }
 
 }  // namespace tenon::onnx

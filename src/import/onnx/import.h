@@ -22,11 +22,10 @@ struct Imported {
 // model that cannot be imported so is given the shapes that `ranges` fix. Every error names the file.
 Imported import_model(const std::filesystem::path& path, const InputRanges& ranges = {});
 
-// With the shapes that `ranges` fix, nothing about them has to be assumed. Nor is it assumed that sizes which
-// remain dynamic are equal where they broadcast.
+// Fixes the shapes that `ranges` fix, and assumes nothing of the other sizes.
 ir::Graph import_at(const ir::SourceModel& source, const InputRanges& ranges);
 
 // Whether a graph from import_model has met sizes for which import_at may be needed.
-bool is_about_broadcasting(const Error& error);
+bool is_broken_assumption(const Error& error);
 
 }  // namespace tenon::onnx

@@ -67,7 +67,7 @@ class InputWriter {
     ir::Shape shape;
     const auto given = ranges_.find(name);
     const bool is_fixed = given != ranges_.end() && given->second.min == given->second.max;
-    if (is_fixed && (!sizes || emitter_.broadcasting() == Broadcasting::kGeneral)) {
+    if (is_fixed && (!sizes || emitter_.assuming() == Assuming::kNothing)) {
       const auto fits = [](const ModelSize& size, int64_t extent) {
         return std::holds_alternative<std::string>(size) || std::get<int64_t>(size) == extent;
       };

@@ -9,7 +9,7 @@
 
 namespace tenon::onnx {
 
-// With Broadcasting::kGeneral, an input has the shape that `ranges` fix, which must suit the one that it
+// With Assuming::kNothing, an input has the shape that `ranges` fix, which must suit the one that it
 // declares.
 Items add_inputs(Emitter& emitter, const std::vector<ModelPort>& ports, const InputRanges& ranges);
 

@@ -79,7 +79,9 @@ template <ReduceKind Kind>
 Expr position_of(Node& node) {
   const Expr x = node.input(0);
   const int64_t axis = to_axis(node.integer("axis", 0), x.rank());
-  node.require_at_most(1, x.size(axis), "an element to choose");
+  ir::Shape rows = x.shape();
+  rows[axis] = 1;
+  node.require_at_most(min(ir::product(rows), 1), x.size(axis), "an element to choose");
   const Expr result = extreme_position(x, axis, Kind, node.flag("select_last_index"));
   return node.flag("keepdims", true) ? result : result.squeeze({axis});
 }

@@ -60,10 +60,12 @@ Expr reshape(Node& node) {
       size = 1;
     } else if (can_copy && (size == 0 || size == x.size(axis))) {
       size = x.size(axis);
+    } else if (can_copy && node.emitter().assuming() == Assuming::kNothing && known_nonnegative(size)) {
+      size += (1 - min(size, 1)) * x.size(axis);
     } else {
       // A formula is taken for a plain size, so it must not come out as -1, or as a 0 that would copy.
       const Dim least = can_copy ? min(x.size(axis), 1) : Dim(zero_copies ? 1 : 0);
-      node.require_at_most(least, size, fmt::format("a valid size on axis {} of the shape {}", axis, given));
+      node.require_at_most(least, size, fmt::format("{} {} of the shape {}", kAssumedShape, axis, given));
     }
   }
   if (inferred) {
