@@ -44,8 +44,8 @@ def residual_blocks(count: int) -> Iterator[onnx.NodeProto]:
             yield helper.make_node(op, inputs, [output], **attributes)
 
 
-def save(path: Path, nodes: list[onnx.NodeProto], width: int, weights: list[TensorProto]) -> None:
-    first = helper.make_tensor_value_info("x0", TensorProto.FLOAT, ["batch", width])
+def save(path: Path, nodes: list[onnx.NodeProto], width: int, kind: int, weights: list[TensorProto]) -> None:
+    first = helper.make_tensor_value_info("x0", kind, ["batch", width])
     graph = helper.make_graph(
         nodes, "g", [first], [helper.make_empty_tensor_value_info(nodes[-1].output[0])], weights
     )
@@ -53,30 +53,31 @@ def save(path: Path, nodes: list[onnx.NodeProto], width: int, weights: list[Tens
 
 
 def write_long_model(path: Path, nodes: int) -> None:
-    save(path, list(residual_blocks(nodes // 10)), WIDTH, [])
+    save(path, list(residual_blocks(nodes // 10)), WIDTH, TensorProto.FLOAT, [])
 
 
-def write_heavy_model(path: Path, layers: int, width: int) -> int:
+def write_heavy_model(path: Path, layers: int, width: int, dtype: str) -> int:
     """Returns the bytes of its weights, which are external data."""
     random = np.random.default_rng(0)
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     nodes, weights = [], []
     with path.with_suffix(".data").open("wb") as data:
         for layer in range(layers):
-            tensor = TensorProto(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=[width, width])
+            tensor = TensorProto(name=f"w{layer}", data_type=kind, dims=[width, width])
             tensor.data_location = TensorProto.EXTERNAL
             place = {
                 "location": path.with_suffix(".data").name,
                 "offset": data.tell(),
-                "length": 4 * width**2,
+                "length": np.dtype(dtype).itemsize * width**2,
             }
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
-            data.write((random.standard_normal((width, width), np.float32) / width**0.5).tobytes())
-            weights.append(tensor)
-            nodes.append(
-                helper.make_node("Gemm", [f"x{layer}", tensor.name], [f"x{layer + 1}"], transB=layer % 2)
+            data.write(
+                (random.standard_normal((width, width), np.float32) / width**0.5).astype(dtype).tobytes()
             )
-        save(path, nodes, width, weights)
+            weights.append(tensor)
+            nodes.append(helper.make_node("Gemm", [f"x{layer}", tensor.name], [f"x{layer + 1}"], transB=1))
+        save(path, nodes, width, kind, weights)
         return data.tell()
 
 
@@ -97,7 +98,12 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=Path("build/release/bin/tenon"))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--nodes", type=int, nargs="*", default=[5000, 50000])
-    parser.add_argument("--weights", nargs="*", default=["36x4096", "1x16384"], metavar="LAYERSxWIDTH")
+    parser.add_argument(
+        "--weights",
+        nargs="*",
+        default=["36x4096xfloat32", "72x4096xfloat16", "1x16384xfloat32"],
+        metavar="LAYERSxWIDTHxTYPE",
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.onnx"
@@ -108,7 +114,8 @@ def main() -> None:
                 f"{nodes} nodes, {model.stat().st_size // MIB} MiB: {seconds:.2f} s, {resident // MIB} MiB resident"
             )
         for sizes in arguments.weights:
-            size = write_heavy_model(model, *map(int, sizes.split("x")))
+            layers, width, dtype = sizes.split("x")
+            size = write_heavy_model(model, int(layers), int(width), dtype)
             seconds, resident = build(arguments.binary, model, arguments.device)
             print(f"{sizes} weights, {size // MIB} MiB: {seconds:.2f} s, {resident // MIB} MiB resident")
 

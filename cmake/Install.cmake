@@ -18,6 +18,7 @@ install(DIRECTORY include/tenon DESTINATION include)
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonConfig.cmake DESTINATION lib/cmake/Tenon)
 
 install(FILES LICENSE DESTINATION licenses RENAME tenon)
+install(FILES ${TENON_ONNX_SCHEMA_DIR}/reference/ops/GGML_LICENSE DESTINATION licenses RENAME ggml)
 foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotobuf-dev libxxhash-dev
                 nlohmann-json3-dev)
   if(EXISTS /usr/share/doc/${package}/copyright)

@@ -28,6 +28,7 @@ class Bytes {
   std::span<const std::byte> span() const { return {data(), size_}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size_}; }
 
+  const std::shared_ptr<const std::byte>& owner() const { return data_; }
   Bytes slice(size_t offset, size_t size) const;
 
   friend bool operator==(const Bytes& a, const Bytes& b) {

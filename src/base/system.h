@@ -17,8 +17,9 @@ namespace tenon {
 // Maps a whole file, read-only and page-aligned.
 Bytes map_file(const std::filesystem::path& path);
 
-// Takes a result of map_file out of this process's resident memory. It stays valid, and is read again on use.
-void release_pages(const Bytes& mapped_file);
+// If the bytes are part of a result of map_file, takes them out of this process's resident memory. They stay
+// valid, and are read again on use.
+void release_pages(const Bytes& bytes);
 
 enum class Durability { kCache, kSurvivesPowerLoss };
 

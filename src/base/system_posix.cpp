@@ -47,6 +47,12 @@ bool write_all(int descriptor, std::span<const std::byte> bytes) {
   return true;
 }
 
+struct Unmap {
+  size_t size;
+
+  void operator()(std::byte* mapped) const { munmap(mapped, size); }
+};
+
 }  // namespace
 
 Bytes map_file(const std::filesystem::path& path) {
@@ -58,11 +64,13 @@ Bytes map_file(const std::filesystem::path& path) {
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (start == MAP_FAILED) throw file_error("map", path);
-  return {{static_cast<std::byte*>(start), [size](std::byte* mapped) { munmap(mapped, size); }}, size};
+  return {{static_cast<std::byte*>(start), Unmap{size}}, size};
 }
 
-void release_pages(const Bytes& mapped_file) {
-  madvise(const_cast<std::byte*>(mapped_file.data()), mapped_file.size(), MADV_DONTNEED);
+void release_pages(const Bytes& bytes) {
+  if (std::get_deleter<Unmap>(bytes.owner()) == nullptr) return;
+  const size_t before = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
 }
 
 void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces, Durability durability) {

@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "base/at_exit.h"
 #include "base/hash.h"
+#include "base/system.h"
 
 namespace tenon::builder {
 namespace {
@@ -17,7 +19,9 @@ std::string precision_name(const ir::Task& task, Tier tier) {
 Bytes arrange_constant(const ir::Graph& graph, const lowering::Job& job, int operand,
                        const backends::Tactic& tactic) {
   const ir::View& view = job.task.operands[operand];
-  const ir::Tensor values = graph.constant(job.operands[operand].value)->cast(view.dtype);
+  const ir::Tensor& source = *graph.constant(job.operands[operand].value);
+  const AtExit release([&] { release_pages(source.bytes()); });
+  const ir::Tensor values = source.cast(view.dtype);
   if (operand == 1 && tactic.packing) return tactic.packing->pack(values);
   const ir::Extents dense = ir::dense_strides(values.shape());
   const ir::Extents strides = ir::evaluate(view.strides);

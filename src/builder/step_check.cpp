@@ -36,7 +36,8 @@ Limits limits_of(const ir::Task& task) {
 // they are in a kernel's registers.
 class StepGraph {
  public:
-  StepGraph(const ir::Graph& whole, const lowering::Job& job) : whole_(whole), graph_(whole.empty_copy()) {
+  StepGraph(const ir::Graph& whole, const lowering::Job& job) : whole_(whole) {
+    graph_.symbols = whole.symbols;
     const int anchor_operands = !job.task.anchor ? 0 : job.task.anchor_as<ir::Pool>() != nullptr ? 1 : 2;
     for (int operand = 0; operand + 1 < std::ssize(job.operands); ++operand) {
       const ir::View& view = job.task.operands[operand];
@@ -66,7 +67,7 @@ class StepGraph {
   Value in_own_types(const ir::Node& node, std::vector<Value> inputs) {
     for (size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = converted(inputs[i], whole_.type(node.inputs[i]).dtype);
-    const Value result = graph_.add(node.op, std::move(inputs), node.sources);
+    const Value result = graph_.add(node.op, std::move(inputs));
     return converted(result, ir::compute_type(graph_.type(result).dtype));
   }
 
@@ -89,8 +90,8 @@ class StepGraph {
     if (node.as<ir::Bitcast>() != nullptr || node.as<ir::Quantize>() != nullptr ||
         node.as<ir::Dequantize>() != nullptr)
       return copies_[value] = in_own_types(node, inputs);
-    return copies_[value] = node.as<ir::Cast>() != nullptr ? rounded(inputs[0], dtype)
-                                                           : graph_.add(node.op, inputs, node.sources);
+    return copies_[value] =
+               node.as<ir::Cast>() != nullptr ? rounded(inputs[0], dtype) : graph_.add(node.op, inputs);
   }
 
   Value zeros_like(Value value) {

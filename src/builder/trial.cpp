@@ -44,6 +44,9 @@ Trial::Trial(const ir::Graph& graph, const lowering::Job& job, const ir::Binding
 Address Trial::allocate(int64_t bytes) { return memory_.emplace_back(site_.device().allocate(bytes)).get(); }
 
 Address Trial::upload(const Bytes& bytes) {
+  // No tactic writes to a constant.
+  if (site_.is_on_host())
+    return memory_.emplace_back(std::const_pointer_cast<std::byte>(bytes.owner())).get();
   const Address address = allocate(std::ssize(bytes));
   site_.stream.upload(address, bytes.span());
   return address;

@@ -165,10 +165,14 @@ Verification verify(const Compiled& compiled, const Configured& model, const Sam
 void allow_for_sensitivity(Verification& drifted, const ir::Graph& model, std::span<const ir::Tensor> inputs,
                            const ir::Bindings& bindings, const Site& site) {
   const std::vector<ir::Tensor> exact = reference::run(model, inputs, bindings, site.pool);
+  // A tolerance that the user has set below rounding is theirs to hear about.
+  BuildOptions usual = site.options;
+  usual.tolerance.reset();
   bool is_sensitive = true;
   failure_of([&] {
-    is_sensitive =
-        compare_outputs(model, exact, run_shaken(model, inputs, bindings, site.pool), site).drift.has_value();
+    is_sensitive = compare_outputs(model, exact, run_shaken(model, inputs, bindings, site.pool),
+                                   {usual, site.workshop, site.pool, site.stream})
+                       .drift.has_value();
   });
   if (!is_sensitive) return;
   drifted.report.gaps = fmt::format(

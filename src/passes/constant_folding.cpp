@@ -11,6 +11,9 @@ namespace {
 constexpr int64_t kMaxExpandedElements = 1 << 16;
 // But padded weights, such as those of a transposed convolution, must stay constants to be packed only once.
 constexpr int64_t kMaxPaddingGrowth = 16;
+// A model with more weights keeps them as narrow as it stores them, or its build would take several times its
+// size in memory.
+constexpr int64_t kMaxWidenedWeights = int64_t{1} << 27;
 
 }  // namespace
 
@@ -24,6 +27,9 @@ Replacement fold_constants(Rewriter& rewriter, const Match& node) {
     operands.push_back(*operand);
     elements += operand->size();
   }
+  const bool widens = !operands.empty() && size_of(node.type.dtype) > size_of(operands[0].dtype());
+  if (widens && elements > kMaxExpandedElements && rewriter.weight_count() > kMaxWidenedWeights)
+    return std::nullopt;
   if (node.as<ir::Pad>() != nullptr) elements *= kMaxPaddingGrowth;
   if (ir::product(node.type.shape).constant() > std::max(elements, kMaxExpandedElements)) return std::nullopt;
   return rewriter.add(ir::Constant{rewriter.evaluate(node.op, operands)}, {}, node.sources);

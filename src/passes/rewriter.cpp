@@ -10,6 +10,9 @@ namespace tenon::passes {
 ir::Graph Rewriter::sweep(const ir::Graph& graph, std::span<const Rule> rules, ThreadPool& pool,
                           Trace& trace) {
   Rewriter rewriter(graph.empty_copy(), rules, pool, trace);
+  for (const ir::Node& node : graph.nodes()) {
+    if (const auto* constant = node.as<ir::Constant>()) rewriter.weight_count_ += constant->value.size();
+  }
   const std::vector<int> uses = count_live_uses(graph);
   copy_live_nodes(graph, rewriter.graph_, {}, [&](const ir::Node& node, std::vector<ir::Value> inputs) {
     const ir::Value copy = rewriter.add(node.op, std::move(inputs), node.sources);

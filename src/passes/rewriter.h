@@ -65,6 +65,9 @@ class Rewriter {
     return value.number < std::ssize(uses_) && uses_[value.number] > 1;
   }
 
+  // The elements in the constants of the graph that is being swept.
+  int64_t weight_count() const { return weight_count_; }
+
   // Runs an op that uses no symbol.
   ir::Tensor evaluate(const ir::Op& op, const std::vector<ir::Tensor>& operands) const;
 
@@ -79,6 +82,7 @@ class Rewriter {
   std::span<const Rule> rules_;
   ThreadPool& pool_;
   Trace& trace_;
+  int64_t weight_count_ = 0;
   std::vector<int> uses_;  // By value number.
   std::unordered_map<std::string, ir::Value> by_expression_;
 };

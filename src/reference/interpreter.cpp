@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "ir/flow.h"
 #include "reference/kernels.h"
 
@@ -39,7 +40,10 @@ std::vector<ir::Tensor> evaluate(const ir::Op& op, std::span<const ir::Tensor> o
 
   const Call call{operands, type.dtype, ir::evaluate(type.shape), pool};
   if (ir::product(call.shape) == 0) return {ir::Tensor(call.dtype, call.shape, {})};
-  return {std::visit([&](const auto& alternative) { return compute(alternative, call); }, bound)};
+  ir::Tensor result = std::visit([&](const auto& alternative) { return compute(alternative, call); }, bound);
+  // Weights that stayed resident would count once more against a build's memory.
+  for (const ir::Tensor& operand : operands) release_pages(operand.bytes());
+  return {std::move(result)};
 }
 
 }  // namespace tenon::reference

@@ -1,6 +1,7 @@
 // Ops that only move elements. They copy bits, so they are exact for every type.
 
 #include "base/error.h"
+#include "base/system.h"
 #include "reference/kernels.h"
 #include "reference/wide.h"
 
@@ -26,14 +27,25 @@ ir::Tensor broadcast(const ir::Tensor& x, const ir::Extents& shape) {
 
 ir::Tensor transpose(const ir::Tensor& x, const ir::Extents& permutation) {
   if (std::ranges::is_sorted(permutation)) return x;
-  const ir::Extents dense = strides_of(x);
   ir::Extents shape;
-  ir::Extents strides;
-  for (const int64_t axis : permutation) {
-    shape.push_back(x.shape()[axis]);
-    strides.push_back(dense[axis]);
+  for (const int64_t axis : permutation) shape.push_back(x.shape()[axis]);
+  const ir::Extents dense = ir::dense_strides(shape);
+  ir::Extents targets(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) targets[permutation[axis]] = dense[axis];
+
+  // A band of rows stays in the cache, and large weights need never be resident all at once.
+  constexpr int64_t kBandRows = 64;
+  Result result(x.dtype(), shape);
+  const ir::Extents strides = strides_of(x);
+  const int64_t row_bytes = strides[0] * size_of(x.dtype());
+  for (int64_t first = 0; x.size() > 0 && first < x.shape()[0]; first += kBandRows) {
+    ir::Extents band = x.shape();
+    band[0] = std::min(kBandRows, band[0] - first);
+    const Bytes rows = x.bytes().slice(first * row_bytes, band[0] * row_bytes);
+    ir::copy_strided(x.dtype(), band, rows.data(), strides, result.at(first * targets[0]), targets);
+    release_pages(rows);
   }
-  return ir::read_strided(x.dtype(), shape, x.bytes().data(), strides);
+  return std::move(result).finish();
 }
 
 ir::Tensor compute(const ir::Reshape& /*op*/, const Call& call) { return call.x().reshaped(call.shape); }

@@ -56,7 +56,6 @@ void for_each_tile(ThreadPool& pool, int64_t matrices, int64_t rows, int64_t col
 template <class Wide>
 ir::Tensor matmul(const Call& call) {
   const std::vector<Wide> a = widen<Wide>(call.operands[0]);
-  const std::vector<Wide> b = widen<Wide>(call.operands[1]);
   const int64_t depth = call.x().shape().back();
   const int64_t columns = call.shape.back();
   const int64_t all_rows = ir::product(call.shape) / columns;
@@ -65,10 +64,13 @@ ir::Tensor matmul(const Call& call) {
   Result result(call.dtype, call.shape);
   for_each_tile(call.pool, all_rows / rows, rows, columns, [&](const Tile& tile) {
     std::vector<PanelRow<Wide>> panel(depth);
-    for (int64_t k = 0; k < depth; ++k) {
-      std::copy_n(&b[(tile.matrix * depth + k) * columns + tile.first_column], tile.columns,
-                  panel[k].begin());
-    }
+    ir::with_element_type(call.dtype, [&]<class T>(T) {
+      const T* first =
+          call.operands[1].elements<T>().data() + tile.matrix * depth * columns + tile.first_column;
+      for (int64_t k = 0; k < depth; ++k)
+        std::transform(first + k * columns, first + k * columns + tile.columns, panel[k].begin(),
+                       ir::convert<Wide, T>);
+    });
     for (int64_t row = tile.matrix * rows + tile.first_row; row < tile.matrix * rows + tile.end_row; ++row) {
       result.store(row * columns + tile.first_column, multiply(a.data() + row * depth, panel).data(),
                    tile.columns);

@@ -1,6 +1,7 @@
-// The check of a schedule. It shares no code with the planner, and compares every pair that could race.
+// The check of a schedule. It shares no code with the planner.
 
 #include <algorithm>
+#include <bitset>
 #include <map>
 
 #include "base/error.h"
@@ -8,6 +9,9 @@
 
 namespace tenon::runtime {
 namespace {
+
+constexpr int kWordBits = 512;
+using Word = std::bitset<kWordBits>;
 
 struct Accesses {
   std::vector<int> readers, writers;  // Entries.
@@ -20,7 +24,7 @@ class Verifier {
 
   void run() {
     check_entries();
-    find_successors();
+    find_predecessors();
     check_data();
     check_arena();
   }
@@ -44,16 +48,14 @@ class Verifier {
     }
   }
 
-  void find_successors() {
-    const int count = static_cast<int>(schedule_.entries.size());
-    follows_.assign(count, std::vector<bool>(count));
-    for (int first = 0; first < count; ++first) {
-      std::vector<bool>& reached = follows_[first];
-      for (int later = first + 1; later < count; ++later) {
-        reached[later] = std::ranges::any_of(schedule_.entries[later].after, [&](int earlier) {
-          return earlier == first || reached[earlier];
-        });
+  void find_predecessors() {
+    for (const Schedule::Entry& entry : schedule_.entries) {
+      std::vector<Word> waited(earlier_.size() / kWordBits + 1);
+      for (const int direct : entry.after) {
+        for (size_t word = 0; word < earlier_[direct].size(); ++word) waited[word] |= earlier_[direct][word];
+        waited[direct / kWordBits].set(direct % kWordBits);
       }
+      earlier_.push_back(std::move(waited));
     }
   }
 
@@ -93,19 +95,24 @@ class Verifier {
       placed.push_back({begin, end, &accesses});
     }
     std::ranges::sort(placed, {}, [](const Placed& buffer) { return buffer.accesses->writers.front(); });
-    for (auto old = placed.begin(); old != placed.end(); ++old) {
-      for (auto young = old + 1; young != placed.end(); ++young) {
-        if (std::max(old->begin, young->begin) >= std::min(old->end, young->end)) continue;
-        for (const int writer : young->accesses->writers) {
-          for (const int user : old->accesses->readers) require_order(user, writer, "it reuses its memory");
-          for (const int user : old->accesses->writers) require_order(user, writer, "it reuses its memory");
+    // A buffer that another has covered whole needs no more checks: later ones follow that other.
+    std::vector<Placed> exposed;
+    for (const Placed& young : placed) {
+      for (const Placed& old : exposed) {
+        if (std::max(old.begin, young.begin) >= std::min(old.end, young.end)) continue;
+        for (const int writer : young.accesses->writers) {
+          for (const int user : old.accesses->readers) require_order(user, writer, "it reuses its memory");
+          for (const int user : old.accesses->writers) require_order(user, writer, "it reuses its memory");
         }
       }
+      std::erase_if(exposed,
+                    [&](const Placed& old) { return young.begin <= old.begin && old.end <= young.end; });
+      exposed.push_back(young);
     }
   }
 
   void require_order(int first, int second, std::string_view reason) const {
-    if (follows_[first][second]) return;
+    if (first < second && earlier_[second][first / kWordBits][first % kWordBits]) return;
     throw check_failed("the schedule has a race: step {} does not wait for step {}, though {}",
                        step_of(second), step_of(first), reason);
   }
@@ -115,7 +122,7 @@ class Verifier {
   const Schedule& schedule_;
   const Plan& plan_;
   const ir::Bindings& bindings_;
-  std::vector<std::vector<bool>> follows_;  // [a][b]: entry b cannot start before entry a has finished.
+  std::vector<std::vector<Word>> earlier_;  // By entry: a bit for each that must finish before it starts.
   std::map<std::pair<Location::Space, int>, Accesses> accesses_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "base/float16.h"
 #include "cpu/instruction_sets.h"
+#include "ir/element.h"
 #include "ir/scalar_math.h"
 
 namespace tenon::backends::cpu {
@@ -29,7 +30,7 @@ TEST(Simd, FunctionsAreWithinFourUnitsInTheLastPlace) {
   std::vector<float> results(values.size());
   on_each_instruction_set([&] {
     for (const ScalarOp op : {ScalarOp::kExp, ScalarOp::kTanh, ScalarOp::kSigmoid, ScalarOp::kSqrt,
-                              ScalarOp::kFloor, ScalarOp::kCeil}) {
+                              ScalarOp::kLog, ScalarOp::kErf, ScalarOp::kFloor, ScalarOp::kCeil}) {
       lane_kernels().apply(op)(values.data(), nullptr, nullptr, results.data(), std::ssize(values));
       for (size_t at = 0; at < values.size(); ++at) {
         const auto exact = static_cast<float>(ir::apply_scalar<double>(op, values[at]));
@@ -41,6 +42,19 @@ TEST(Simd, FunctionsAreWithinFourUnitsInTheLastPlace) {
                               << exact;
       }
     }
+  });
+}
+
+TEST(Simd, BytesConvertAsTheScalarFormDoes) {
+  const std::vector<float> values = all_kinds_of_floats();
+  std::vector<int8_t> bytes(values.size());
+  std::vector<float> widened(values.size());
+  on_each_instruction_set([&] {
+    const auto convert = lane_kernels().convert;
+    convert(DType::kFp32, DType::kInt8)(values.data(), nullptr, nullptr, bytes.data(), std::ssize(values));
+    convert(DType::kInt8, DType::kFp32)(bytes.data(), nullptr, nullptr, widened.data(), std::ssize(values));
+    for (size_t at = 0; at < values.size(); ++at)
+      ASSERT_EQ(widened[at], ir::convert<int8_t>(values[at])) << values[at];
   });
 }
 

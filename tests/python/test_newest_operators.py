@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 import tenon
 from graphs import Graph
@@ -76,3 +77,14 @@ def test_linear_attention(g, check, rule, query_heads, value_heads, decays):
             outputs=3,
         )
     )
+
+
+@pytest.mark.parametrize("name", GGUF_FORMATS)
+def test_gguf_blocks(g, tmp_path, device, name):
+    elements, size = GGUF_BLOCK_SIZES[GGUF_FORMATS[name]]
+    x = g.input(12 * size, dtype="uint8")
+    path = g.save(tmp_path / "model.onnx", g.DequantizePacked(x, format=name, shape=[4, 3 * elements]))
+    inputs = {x: g.random.integers(256, size=12 * size, dtype=np.uint8)}
+    (found,) = tenon.build(path, device=device, precision="fp32", effort=0, strict=True).run(inputs).values()
+    with np.errstate(all="ignore"):  # Random scales may be infinite.
+        np.testing.assert_array_equal(found, ReferenceEvaluator(str(path)).run(None, inputs)[0], strict=True)

@@ -1,10 +1,12 @@
 // The primitives that regions run on.
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 
 #include "backends/cpu/simd.h"
 #include "backends/cpu/simd_targets.h"
+#include "ir/element.h"
 #include "ir/scalar_math.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -42,6 +44,8 @@ void unary(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64
     if constexpr (op == ScalarOp::kCeil) x = hn::Ceil(x);
     if constexpr (op == ScalarOp::kSqrt) x = hn::Sqrt(x);
     if constexpr (op == ScalarOp::kExp) x = exponential(Floats(), x);
+    if constexpr (op == ScalarOp::kLog) x = logarithm(Floats(), x);
+    if constexpr (op == ScalarOp::kErf) x = error_function(Floats(), x);
     if constexpr (op == ScalarOp::kTanh) x = hyperbolic_tangent(Floats(), x);
     if constexpr (op == ScalarOp::kRound) x = hn::Round(x);
     if constexpr (op == ScalarOp::kSigmoid) x = sigmoid(Floats(), x);
@@ -95,6 +99,8 @@ LaneFunction find_apply(ScalarOp op) {
     case ScalarOp::kRound: return unary<ScalarOp::kRound>;
     case ScalarOp::kSqrt: return unary<ScalarOp::kSqrt>;
     case ScalarOp::kExp: return unary<ScalarOp::kExp>;
+    case ScalarOp::kLog: return unary<ScalarOp::kLog>;
+    case ScalarOp::kErf: return unary<ScalarOp::kErf>;
     case ScalarOp::kTanh: return unary<ScalarOp::kTanh>;
     case ScalarOp::kSigmoid: return unary<ScalarOp::kSigmoid>;
     case ScalarOp::kAdd: return binary<ScalarOp::kAdd>;
@@ -126,13 +132,43 @@ void narrow_to_halves(const void* a, const void* /*b*/, const void* /*c*/, void*
     hn::StoreU(hn::DemoteTo(Halves(), load(a, lane)), Halves(), static_cast<hwy::float16_t*>(out) + lane);
 }
 
-LaneFunction find_convert(DType from, DType to) {
+LaneFunction find_halves(DType from, DType to) {
   if (from == DType::kFp16 && to == DType::kFp32) return widen_halves;
   return from == DType::kFp32 && to == DType::kFp16 ? narrow_to_halves : nullptr;
 }
 #else
-LaneFunction find_convert(DType /*from*/, DType /*to*/) { return nullptr; }
+LaneFunction find_halves(DType /*from*/, DType /*to*/) { return nullptr; }
 #endif
+
+template <class Byte>
+void widen_bytes(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    const auto bytes = hn::LoadU(hn::Rebind<Byte, Floats>(), static_cast<const Byte*>(a) + lane);
+    store(hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), bytes)), out, lane);
+  }
+}
+
+// Signed or not, since they wrap.
+void narrow_to_bytes(const void* a, const void* /*b*/, const void* /*c*/, void* out, int64_t count) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    const Vector x = load(a, lane);
+    uint8_t* bytes = static_cast<uint8_t*>(out) + lane;
+    if (hn::AllTrue(Floats(), hn::Lt(hn::Abs(x), hn::Set(Floats(), 0x1p31F)))) {
+      const auto low_bits = hn::And(hn::ConvertTo(Integers(), x), hn::Set(Integers(), 0xff));
+      hn::StoreU(hn::DemoteTo(Bools(), low_bits), Bools(), bytes);
+    } else {
+      std::transform(static_cast<const float*>(a) + lane, static_cast<const float*>(a) + lane + kLanes, bytes,
+                     ir::convert<uint8_t, float>);
+    }
+  }
+}
+
+LaneFunction find_convert(DType from, DType to) {
+  if (to == DType::kFp32 && from == DType::kInt8) return widen_bytes<int8_t>;
+  if (to == DType::kFp32 && (from == DType::kUint8 || from == DType::kBool)) return widen_bytes<uint8_t>;
+  if (from == DType::kFp32 && (to == DType::kInt8 || to == DType::kUint8)) return narrow_to_bytes;
+  return find_halves(from, to);
+}
 
 void add_to_doubles(const void* a, const void* b, const void* /*c*/, void* out, int64_t count) {
   const hn::CappedTag<double, kWidestVector> doubles;

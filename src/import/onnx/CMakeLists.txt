@@ -1,7 +1,7 @@
 find_package(Protobuf REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
 
 if(NOT TENON_ONNX_SCHEMA_DIR)
-  find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(*u.find_spec('onnx').submodule_search_locations)"
     OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -22,7 +22,13 @@ add_custom_command(
   DEPENDS ${TENON_ONNX_SCHEMA_DIR}/onnx.proto
   COMMENT "Generating the ONNX schema's classes"
   VERBATIM)
-add_library(tenon_onnx_schema STATIC ${generated}/onnx.pb.cc)
+set(codebooks ${TENON_ONNX_SCHEMA_DIR}/reference/ops/_gguf_codebooks.py)
+add_custom_command(
+  OUTPUT ${generated}/gguf_codebooks.h
+  COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/scripts/write_codebooks.py ${codebooks} ${generated}/gguf_codebooks.h
+  DEPENDS ${PROJECT_SOURCE_DIR}/scripts/write_codebooks.py ${codebooks}
+  VERBATIM)
+add_library(tenon_onnx_schema STATIC ${generated}/onnx.pb.cc ${generated}/gguf_codebooks.h)
 target_include_directories(tenon_onnx_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(tenon_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(tenon_onnx_schema PRIVATE -w -O1)

@@ -45,6 +45,7 @@ std::vector<Operator> conversions();
 std::vector<Operator> einsum();
 std::vector<Operator> gathering();
 std::vector<Operator> generators();
+std::vector<Operator> gguf();
 std::vector<Operator> indexing();
 std::vector<Operator> linear_attention();
 std::vector<Operator> losses();
