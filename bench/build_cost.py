@@ -110,9 +110,8 @@ def main() -> None:
         for nodes in arguments.nodes:
             write_long_model(model, nodes)
             seconds, resident = build(arguments.binary, model, arguments.device)
-            print(
-                f"{nodes} nodes, {model.stat().st_size // MIB} MiB: {seconds:.2f} s, {resident // MIB} MiB resident"
-            )
+            size = model.stat().st_size
+            print(f"{nodes} nodes, {size // MIB} MiB: {seconds:.2f} s, {resident // MIB} MiB resident")
         for sizes in arguments.weights:
             layers, width, dtype = sizes.split("x")
             size = write_heavy_model(model, int(layers), int(width), dtype)

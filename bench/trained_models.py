@@ -40,7 +40,9 @@ class TrainedModel:
     def noise(self) -> Arrays:
         random = np.random.default_rng(0)
         return {
-            port["name"]: np.array(random.uniform(*port["range"], port["shape"]), port["dtype"])
+            port["name"]: np.array(
+                random.uniform(port["range"][0], port["range"][1], port["shape"]), port["dtype"]
+            )
             for port in self._inputs
         }
 

@@ -104,7 +104,7 @@ class Grower:
     def choose(self, options: Sequence[T]) -> T:
         if not options:
             raise UnsuitableError
-        return options[self.random.integers(len(options))]
+        return options[int(self.random.integers(len(options)))]
 
     def between(self, low: int, high: int) -> int:
         return self.choose(range(low, high + 1))

@@ -1,6 +1,6 @@
 """Ways to add a few nodes to a random graph. They may propose invalid ones, which the grower turns down."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,9 +53,9 @@ def indices_into(g: Grower, x: Tensor, axis: int, *shape: int) -> Any:
 
 @recipe(6)
 def unary(g: Grower) -> None:
-    names = """Abs Asinh Atan Ceil Celu Cos Cosh Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsInf
-        IsNaN LeakyRelu Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tan
-        Tanh ThresholdedRelu"""
+    names = """Abs Asinh Atan Ceil Celu Cos Cosh Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity
+        IsInf IsNaN LeakyRelu Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus
+        Softsign Tan Tanh ThresholdedRelu"""
     g.op(one_of(g, names), g.pick())
 
 
@@ -373,7 +373,7 @@ def control_flow(g: Grower) -> None:
     x = g.pick("f", 1)
     kind = helper.np_dtype_to_tensor_dtype(x.dtype)
 
-    def body(inputs: dict[str, int], *nodes: tuple[str, list[str], dict[str, Any]]) -> Any:
+    def body(inputs: Mapping[str, int], *nodes: tuple[str, list[str], dict[str, Any]]) -> Any:
         """Each node's result is an output."""
         prefix = f"body{g.between(0, 10**9)}_"
         local = {name: prefix + name for name in inputs}

@@ -40,8 +40,9 @@ class Result:
 def grow(seed: int) -> Grower:
     g = Grower(seed)
     g.add_input(["n", g.choose([1, 3, 4, 8]), "h", "w"], np.float32)
+    sizes: list[str | int] = ["n", "h", "w", 1, 2, 4, 5]
     for _ in range(g.between(0, 3)):
-        shape = [g.choose(["n", "h", "w", 1, 2, 4, 5]) for _ in range(g.between(0, 4))]
+        shape = [g.choose(sizes) for _ in range(g.between(0, 4))]
         g.add_input(shape, g.choose([np.float32] * 4 + [np.int64, np.int32, np.uint8, np.bool_]))
     wanted = g.between(FEWEST_NODES, MOST_NODES)
     while len(g.nodes) < wanted:

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Runs every linter, even after one has failed. `make lint` sets up what this needs.
 #
-#   scripts/lint.sh [PATH...]
+#   scripts/lint.sh [PATTERN]
 #
-# PATHs limit clang-tidy, the only slow one, to the sources under them.
+# PATTERN limits clang-tidy, the only slow one, to the units whose paths match it.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -21,8 +21,14 @@ clang_format() { files '*.h' '*.cpp' '*.cuh' | xargs -0 clang-format-14 --dry-ru
 
 shell_check() { files '*.sh' .ci/run | xargs -0 shellcheck; }
 
+# What the build compiles, less generated and foreign code. In a unity build, each is a whole folder.
+translation_units() {
+  sed -nE 's|^ *"file": "(.*)",?$|\1|p' build/release/compile_commands.json |
+    grep -vE '/(nanobind[^/]*|schema|tenon_onnx_schema\.dir)/'
+}
+
 clang_tidy() {
-  files "$@" | grep -z '\.cpp$' | xargs -0 -r -n 1 -P "$(nproc)" clang-tidy -p build/release --quiet 2>&1 |
+  translation_units | grep -E "$1" | xargs -d '\n' -r -n 1 -P "$(nproc)" clang-tidy -p build/release --quiet 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
@@ -31,7 +37,7 @@ check shellcheck shell_check
 check "ruff format" "$venv/bin/ruff" format --diff --quiet
 check "ruff check" "$venv/bin/ruff" check --quiet
 check mypy "$venv/bin/mypy"
-check clang-tidy clang_tidy "${@:-.}"
+check clang-tidy clang_tidy "${1:-.}"
 
 if ((${#failed[@]})); then
   printf 'Failed: %s\n' "${failed[@]}" >&2

@@ -1,4 +1,4 @@
-"""Writes GGUF's codebooks, which the onnx package holds, as a C++ header: write_codebooks.py SOURCE HEADER."""
+"""Writes the onnx package's GGUF codebooks as a C++ header: write_codebooks.py SOURCE HEADER."""
 
 import runpy
 import sys

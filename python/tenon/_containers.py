@@ -32,7 +32,8 @@ def _pack_sequence(port: Port, table: Port, elements: Any) -> dict[str, Any]:
             or element.ndim > width
         ):
             raise BadInputError(
-                f"input '{port.name}': expected NumPy arrays of {dtype} with at most {width} axes, found {element!r}"
+                f"input '{port.name}': expected NumPy arrays of {dtype} with at most {width} axes, "
+                f"found {element!r}"
             )
         row[: element.ndim] = element.shape
     return {port.name: np.concatenate([np.empty(0, dtype), *map(np.ravel, elements)]), table.name: shapes}

@@ -42,10 +42,10 @@ std::map<ir::Value, std::vector<ir::Value>> find_decisions(const ir::Graph& grap
   return decisions;
 }
 
-bool has_decisions(const ir::Graph& graph, bool has_rounded_inputs) {
+bool decides_on_rounded(const ir::Graph& graph, bool has_rounded_inputs) {
   for (const ir::Node& node : graph.nodes()) {
     for (const ir::Graph* subgraph : ir::subgraphs_of(node.op)) {
-      if (has_decisions(*subgraph, true)) return true;
+      if (decides_on_rounded(*subgraph, true)) return true;
     }
   }
   return !find_decisions(graph, has_rounded_inputs).empty();
@@ -77,7 +77,7 @@ std::vector<ir::Tensor> run_shaken(const ir::Graph& graph, std::span<const ir::T
   return reference::run(graph, inputs, bindings, pool, &shaker);
 }
 
-bool has_decisions(const ir::Graph& graph) { return has_decisions(graph, false); }
+bool has_decisions(const ir::Graph& graph) { return decides_on_rounded(graph, false); }
 
 ir::Graph expose_decisions(ir::Graph graph) {
   std::set<ir::Value> exposed;

@@ -126,7 +126,7 @@ class FlowRewriter {
   std::map<ir::Value, Values> inlined_;  // By the old token.
 };
 
-std::optional<ir::Shape> formulas_of(const ir::Graph& graph, ir::Value value) {
+std::optional<ir::Shape> sizes_in(const ir::Graph& graph, ir::Value value) {
   if (const ir::Tensor* constant = graph.constant(value)) return ir::to_shape(constant->to_vector<int64_t>());
   const ir::Node* node = graph.producer(value);
   if (node == nullptr || node->as<ir::Sizes>() == nullptr) return std::nullopt;
@@ -142,7 +142,7 @@ ir::Graph substitute_known_sizes(ir::Graph graph, Trace& trace) {
   for (const ir::Node& node : graph.nodes()) {
     const auto* binding = node.as<ir::BindSizes>();
     const std::optional<ir::Shape> sizes =
-        binding != nullptr ? formulas_of(graph, node.inputs[0]) : std::nullopt;
+        binding != nullptr ? sizes_in(graph, node.inputs[0]) : std::nullopt;
     if (!sizes || trace.is_at_limit()) continue;
     trace.rewrites.emplace_back("substitute_known_sizes");
     known.insert(node.output());

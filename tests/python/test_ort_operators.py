@@ -24,7 +24,7 @@ def g():
 
 @pytest.fixture
 def compare(g, tmp_path, device):
-    """Yields Tenon's and the peer's value of each output. The peer computes `spelled_out` if that is given."""
+    """Yields Tenon's and the peer's value of each output. The peer computes `spelled_out` if given."""
 
     def run(outputs, spelled_out=None, feed=lambda sizes: {}):
         path = g.save(tmp_path / "model.onnx", *outputs)

@@ -61,7 +61,7 @@ def test_top_k_refuses_a_k_beyond_its_axis(build):
     g = Graph()
     x, k = g.input("n"), g.input(1, dtype="int64")
     engine, _ = build(g, *g.TopK(x, k, outputs=2))
-    with pytest.raises(tenon.BadInputError, match="topk0.*no greater than its axis"):
+    with pytest.raises(tenon.BadInputError, match=r"topk0.*no greater than its axis"):
         engine.run({x: g.values(3), k: np.array([4])})
 
 

@@ -56,6 +56,11 @@ class Guarded {
   backends::Buffer buffer_;
 };
 
+struct Outcome {
+  ir::Tensor output;
+  bool found_bad_index;
+};
+
 // One job at one shape. Its inputs and weights have so few digits that sums of products are exact in every
 // precision and order, so that tactics can be held to the rounding of the epilogue alone.
 class Bench {
@@ -68,7 +73,7 @@ class Bench {
     }
   }
 
-  ir::Tensor run(const builder::Choice& choice, backends::Stream& stream) const {
+  Outcome run(const builder::Choice& choice, backends::Stream& stream) const {
     const ir::View& output = job_.task.output();
     std::vector<Guarded> operands;
     for (int operand = 0; operand < std::ssize(inputs_); ++operand) {
@@ -88,7 +93,7 @@ class Bench {
     for (size_t input = 0; input < inputs_.size(); ++input) {
       EXPECT_TRUE(operands[input].is_untouched()) << "it wrote to operand " << input;
     }
-    return operands.back().read(output, bindings_);
+    return {operands.back().read(output, bindings_), !fault.is_untouched()};
   }
 
  private:
@@ -159,14 +164,15 @@ void check_job(Case& net, const ir::Graph& graph, const lowering::Job& job, Allo
   for (const ir::Bindings& bindings : net.runs()) {
     if (job.task.output().span_bytes(bindings) == 0) continue;
     const Bench bench(net, graph, job, bindings, backend);
-    std::optional<ir::Tensor> plain;
+    std::optional<Outcome> plain;
     for (const builder::Choice& choice : choices) {
       SCOPED_TRACE(fmt::format("the tactic '{}' at sizes {}", choice.tactic.name, bracketed(bindings)));
-      const ir::Tensor result = bench.run(choice, *stream);
+      const Outcome result = bench.run(choice, *stream);
       if (!plain) plain = result;
+      EXPECT_EQ(plain->found_bad_index, result.found_bad_index);
       // A region's sums are of any terms, and so depend on their order.
-      EXPECT_TRUE(
-          matches(*plain, result, job.task.anchor ? Match::kEachElement : Match::kOverall, tolerance));
+      EXPECT_TRUE(matches(plain->output, result.output,
+                          job.task.anchor ? Match::kEachElement : Match::kOverall, tolerance));
     }
   }
 }

@@ -7,13 +7,12 @@
 namespace tenon::test {
 namespace {
 
+using enum DType;
 using ir::Dim;
 using ir::ScalarOp;
 using ir::Value;
 using Values = std::vector<Value>;
 
-constexpr DType kInt64 = DType::kInt64;
-constexpr DType kFp32 = DType::kFp32;
 constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
 
 Dim fresh(Case& net) { return net.graph.add_symbol(fmt::format("data{}", net.graph.symbols.size())); }

@@ -13,7 +13,7 @@ using ir::ScalarOp;
 using ir::Tensor;
 using ir::Value;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
 constexpr std::array kKinds{ReduceKind::kSum, ReduceKind::kMean, ReduceKind::kProduct, ReduceKind::kMin,
                             ReduceKind::kMax};
 
@@ -61,8 +61,8 @@ SUITE_CASE(ReduceKeepsNanAndInfinity) {
   constexpr int64_t kRow = 70;
   std::vector<float> values(6 * kRow, 1);
   values[0] = values[kRow + 33] = values[3 * kRow - 1] = std::numeric_limits<float>::quiet_NaN();
-  values[3 * kRow + 5] = values[4 * kRow + 5] = kInfinity;
-  values[4 * kRow + 50] = -kInfinity;
+  values[3 * kRow + 5] = values[4 * kRow + 5] = kFloatInfinity;
+  values[4 * kRow + 50] = -kFloatInfinity;
   const Value x = net.input_of(Tensor::from(DType::kFp32, {6, kRow}, values));
   for (const ReduceKind kind : kKinds) {
     net.output(net.reduce(x, kind, {0}));
@@ -96,7 +96,7 @@ SUITE_CASE(SoftmaxOfEachLength) {
 SUITE_CASE(SoftmaxOfHugeAndMaskedValues) {
   const Value x = net.input({6, 50}, DType::kFp32, {990, 1000});
   const Value masked =
-      net.apply(ScalarOp::kSelect, {net.input({6, 50}, DType::kBool), x, net.scalar(-kInfinity)});
+      net.apply(ScalarOp::kSelect, {net.input({6, 50}, DType::kBool), x, net.scalar(-kFloatInfinity)});
   net.output(net.mul(net.softmax(masked, 1), net.input({6, 1})));
 }
 

@@ -174,6 +174,17 @@ SUITE_CASE(GatherPast32Bits) {
   net.output(net.reduce(x, ir::ReduceKind::kSum, {0}));
 }
 
+SUITE_CASE(GatherPastAnAxisOfOne) {
+  net.failure = "gather_0";
+  net.output(net.gather(net.input({1, 8}), indices(net, DType::kInt64, {3}, {0, 1, -1}), 0));
+}
+
+SUITE_CASE(GatherPastAnAxisOfOneInARow) {
+  net.failure = "gather_0";
+  const Value x = net.gather(net.input({1, 8}), indices(net, DType::kInt64, {3}, {0, -1, 1}), 0);
+  net.output(net.reduce(x, ir::ReduceKind::kSum, {0}));
+}
+
 Value random_move(Case& net, Value x) {
   const Extents shape = ir::evaluate(net.shape(x));
   const int rank = static_cast<int>(shape.size());

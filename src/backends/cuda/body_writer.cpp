@@ -206,6 +206,19 @@ void BodyWriter::for_each_in_row(int position, const std::function<void()>& use)
   is_in_scope_ = outside;
 }
 
+// An index must be in range even where the result does not depend on it, as on an axis of size 1.
+void BodyWriter::check_unread_indices() {
+  std::vector<bool> is_needed(region_.body.size());
+  is_needed.back() = true;
+  for (int position = static_cast<int>(region_.body.size()) - 1; position >= 0; --position) {
+    if (!is_needed[position]) {
+      if (region_.body[position].as<scalar::Lookup>() == nullptr) continue;
+      varies_in_row_[position] ? for_each_in_row(position, [] {}) : compute(position);
+    }
+    for (const int need : laned_.needs(position)) is_needed[need] = true;
+  }
+}
+
 void BodyWriter::write_store(int position) {
   const ir::Task& task = kernel_.task();
   const std::string output = kernel_.pointer(static_cast<int>(task.operands.size()) - 1);
@@ -221,6 +234,7 @@ void BodyWriter::write_store(int position) {
 
 void BodyWriter::store() {
   const int result = static_cast<int>(region_.body.size()) - 1;
+  check_unread_indices();
   if (region_.stores_row) return for_each_in_row(result, [&] { write_store(result); });
   compute(result);
   if (team_ > 1) line("if (threadIdx.x % {} != 0) return;", team_);

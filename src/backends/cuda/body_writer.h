@@ -51,6 +51,7 @@ class BodyWriter {
   void compute_before_row(int position);
   // Computes `position` at each point of the row, and lets `use` write what to do with it.
   void for_each_in_row(int position, const std::function<void()>& use);
+  void check_unread_indices();
   void write_store(int position);
 
   KernelWriter& kernel_;

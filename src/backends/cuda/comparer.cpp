@@ -9,15 +9,15 @@ namespace tenon::backends::cuda {
 namespace {
 
 constexpr int kBlocks = 512;
-constexpr int kThreads = 256;
+constexpr int kComparerThreads = 256;
 
 KernelSource write_kernel(DType dtype) {
   const ir::Task task{.operands = {{dtype}, {dtype}, {DType::kFp64}}, .wide_indices = true};
   KernelWriter kernel(task);
   kernel.include("compare.cuh");
-  const std::string body = fmt::format("compare<{}>({}, {}, {}, {});\n", kThreads, kernel.pointer(0),
+  const std::string body = fmt::format("compare<{}>({}, {}, {}, {});\n", kComparerThreads, kernel.pointer(0),
                                        kernel.pointer(1), kernel.size(ir::Dim::symbol(0)), kernel.pointer(2));
-  return std::move(kernel).finish({"compare", kBlocks, kThreads}, {}, body);
+  return std::move(kernel).finish({"compare", kBlocks, kComparerThreads}, {}, body);
 }
 
 }  // namespace

@@ -45,9 +45,9 @@ Card describe_card(CUdevice device) {
 
 Gpu::Gpu(int ordinal) {
   const CUdevice device = find_device(ordinal);
-  CUcontext context = nullptr;
-  driver().cuDevicePrimaryCtxRetain(&context, device);
-  context_.reset(context, [device](CUcontext) { driver().cuDevicePrimaryCtxRelease.attempt(device); });
+  // Kept until the process ends, as CUDA's own runtime keeps it: making it anew takes longer than a small
+  // build.
+  driver().cuDevicePrimaryCtxRetain(&context_, device);
   card_ = describe_card(device);
   std::array<char, 256> name{};
   driver().cuDeviceGetName(name.data(), name.size(), device);

@@ -28,12 +28,12 @@ class Gpu : public Device {
   std::unique_ptr<Stream> create_stream(StreamUse use) override;
 
   const Card& card() const { return card_; }
-  const Owned<CUcontext>& context() const { return context_; }
+  CUcontext context() const { return context_; }
 
  private:
   Owned<CUmodule> module_for(const Bytes& code);
 
-  Owned<CUcontext> context_;
+  CUcontext context_ = nullptr;
   Card card_;
   DeviceInfo info_;
   std::mutex modules_mutex_;

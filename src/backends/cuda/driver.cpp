@@ -36,8 +36,8 @@ const Driver& driver() {
 }
 
 // If the context cannot be entered, the next call to the driver says why.
-ContextScope::ContextScope(const Owned<CUcontext>& context)
-    : entered_(driver().cuCtxPushCurrent.attempt(context.get()) == CUDA_SUCCESS) {}
+ContextScope::ContextScope(CUcontext context)
+    : entered_(driver().cuCtxPushCurrent.attempt(context) == CUDA_SUCCESS) {}
 
 ContextScope::~ContextScope() {
   CUcontext left = nullptr;

@@ -53,7 +53,6 @@ struct Driver {
   TENON_DRIVER_FUNCTION(cuDeviceGetName);
   TENON_DRIVER_FUNCTION(cuDeviceGetAttribute);
   TENON_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
-  TENON_DRIVER_FUNCTION(cuDevicePrimaryCtxRelease);
   TENON_DRIVER_FUNCTION(cuCtxPushCurrent);
   TENON_DRIVER_FUNCTION(cuCtxPopCurrent);
 
@@ -108,7 +107,7 @@ using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 // Makes a context current on this thread, and then gives the caller theirs back.
 class ContextScope {
  public:
-  explicit ContextScope(const Owned<CUcontext>& context);
+  explicit ContextScope(CUcontext context);
   ~ContextScope();
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
@@ -117,10 +116,10 @@ class ContextScope {
   bool entered_;
 };
 
-// The object keeps its context alive. A failure to release it is ignored: the device is lost already.
+// A failure to release the object is ignored: the device is lost already.
 template <class Handle>
-Owned<Handle> own(Owned<CUcontext> context, Handle handle, const DriverFunction<CUresult(Handle)>& release) {
-  return {handle, [context = std::move(context), release](Handle owned) {
+Owned<Handle> own(CUcontext context, Handle handle, const DriverFunction<CUresult(Handle)>& release) {
+  return {handle, [context, release](Handle owned) {
             const ContextScope scope(context);
             release.attempt(owned);
           }};

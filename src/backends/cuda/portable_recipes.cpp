@@ -10,7 +10,7 @@
 namespace tenon::backends::cuda {
 namespace {
 
-struct Tile {
+struct PortableTile {
   int rows, columns;
   int warps_down, warps_across;
   int chunk_bytes = 128;  // Of each row, in one stage.
@@ -20,25 +20,25 @@ struct Tile {
   int shared_bytes() const { return stages * (rows + columns) * chunk_bytes; }
 };
 
-constexpr std::array<Tile, 7> kShapes{{{32, 32, 2, 1},
-                                       {64, 32, 4, 1},
-                                       {128, 32, 4, 1},
-                                       {32, 64, 2, 2},
-                                       {64, 64, 2, 2},
-                                       {128, 64, 2, 2},
-                                       {128, 128, 2, 4}}};
+constexpr std::array<PortableTile, 7> kShapes{{{32, 32, 2, 1},
+                                               {64, 32, 4, 1},
+                                               {128, 32, 4, 1},
+                                               {32, 64, 2, 2},
+                                               {64, 64, 2, 2},
+                                               {128, 64, 2, 2},
+                                               {128, 128, 2, 4}}};
 
 // Each tap's channels are rounded up to whole 16-byte copies.
 ir::Dim sum_bytes(const Product& product) {
   return product.taps() * round_up(product.depth * size_of(product.operand_type()), ir::kRowAlignment);
 }
 
-KernelSource write_kernel(const ir::Task& task, const Product& product, const Tile& tile) {
+KernelSource write_kernel(const ir::Task& task, const Product& product, const PortableTile& tile) {
   KernelWriter kernel(task);
   kernel.include("portable_product.cuh");
   declare_epilogue(kernel, kInterleavedLanes);
   kernel.declare(fmt::format(
-      R"(struct Tile {{
+      R"(struct PortableTile {{
   static constexpr Math kMath = {};
   static constexpr int kRows = {}, kColumns = {}, kWarpsDown = {}, kWarpsAcross = {}, kChunkBytes = {}, kStages = {};
   static constexpr bool kIsPointwise = {};
@@ -51,14 +51,14 @@ KernelSource write_kernel(const ir::Task& task, const Product& product, const Ti
   };
   const std::string input = rows_of(0, product.input_pitch);
   const std::string weights = rows_of(1, product.weight_pitch);
-  const std::string body = fmt::format("  portable_product<Tile>({}, {}, {}, Epilogue{{a}});\n",
+  const std::string body = fmt::format("  portable_product<PortableTile>({}, {}, {}, Epilogue{{a}});\n",
                                        write_product(kernel, product), input, weights);
   return std::move(kernel).finish(
       {"portable_product", product.tiles(tile.rows, tile.columns), 32 * tile.warps(), tile.shared_bytes()},
       {}, body);
 }
 
-double estimate(const Request& request, const Product& product, const Tile& tile) {
+double estimate(const Request& request, const Product& product, const PortableTile& tile) {
   // For one multiprocessor and cycle: bytes of depth times outputs, and bytes from L2.
   const double math_rate = product.math == Math::kFp32 ? 300 : 1800;
   constexpr double kLoadRate = 28;
@@ -83,7 +83,7 @@ std::vector<Recipe> portable_recipes(const Request& request) {
   if (!product || request.task->is_stem() || !request.card.has_async_mma()) return {};
   const double depth = request.typically(sum_bytes(*product));
   std::vector<Recipe> recipes;
-  for (Tile tile : kShapes) {
+  for (PortableTile tile : kShapes) {
     if (tile.columns > 32 && tile.columns >= 2 * request.typically(product->columns)) continue;
     if (tile.rows > 32 && tile.rows >= 2 * request.typically(product->rows)) continue;
     if (depth <= 64 || tile.rows + tile.columns > 128) tile.chunk_bytes = 64;

@@ -9,14 +9,14 @@
 namespace tenon::backends::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kRegionThreads = 128;
 constexpr int kMaxLanes = 8;
 
 struct Mapping {
   int lanes = 1;  // Neighbouring outputs for each thread.
   int team = 1;   // Threads for each row: part of a warp, or a whole block.
 
-  int threads() const { return std::max(kThreads, team); }
+  int threads() const { return std::max(kRegionThreads, team); }
 };
 
 KernelSource write_kernel(const ir::Task& task, const LanedRegion& laned, Mapping mapping) {

@@ -13,7 +13,7 @@ namespace {
 
 using ir::Dim;
 
-constexpr int kThreads = 128;
+constexpr int kRoutineThreads = 128;
 constexpr int kMostThreads = 1024;
 constexpr double kLoadLatency = 300;
 
@@ -95,7 +95,7 @@ class RoutineRecipes {
       if (team > 1 && (length < 2 * team || (!adds && is_float(task_.output().dtype)))) break;
       const double elements = length / team * (team > 1 ? 2 : 1);
       offer(fmt::format("cumulate team {}", team),
-            grid_of_teams(rows_of(0), team, team > 1 ? team : kThreads),
+            grid_of_teams(rows_of(0), team, team > 1 ? team : kRoutineThreads),
             {30 * elements + 3 * team, elements / 4 + team / 30.0},
             {fmt::format("cumulate<{}>", team),
              {rows_of(0), shape(0).back()},
@@ -109,7 +109,7 @@ class RoutineRecipes {
     const double wanted = std::clamp(request_.typically(op.count), 1.0, all);
     const double compared = wanted * (1 + std::log(all / wanted));
     for (const int team : {1, 32}) {
-      offer(fmt::format("ranks team {}", team), grid_of_teams(ir::product(shape(0)), team, kThreads),
+      offer(fmt::format("ranks team {}", team), grid_of_teams(ir::product(shape(0)), team, kRoutineThreads),
             {50 + 12 * std::max(compared / team, 8.0), all / (8 * team)},
             {fmt::format("sort_by_ranks<{}, {}>", team, op.descending), {rows_of(0), length, op.count}});
     }
@@ -123,7 +123,7 @@ class RoutineRecipes {
   void offer_all(const ir::Scatter& op) {
     const Dim elements = ir::product(shape(0));
     const double probes = std::log2(request_.typically(shape(1)[0]) + 2);
-    offer("scatter", grid_of_teams(elements, 1, kThreads), {50 + 15 * probes, 2 * probes},
+    offer("scatter", grid_of_teams(elements, 1, kRoutineThreads), {50 + 15 * probes, 2 * probes},
           {"scatter",
            {elements, shape(0)[1], shape(1)[0]},
            {op.kind == ir::ScatterKind::kReplace ? "Replace()" : fold_with(folding_op(op.kind))}});

@@ -15,7 +15,7 @@ constexpr int kWidth = 16;        // Of a tile, in output pixels: the rows of on
 constexpr int kTapsPerStep = 4;   // One for each thread of a quad.
 constexpr int kMaxResidents = 4;  // Registers allow no more.
 
-struct Tile {
+struct StemTile {
   int lines_per_warp;
   int columns;
   int64_t patch_width, patch_height;  // In input pixels.
@@ -28,7 +28,7 @@ struct Tile {
   }
 };
 
-Tile make_tile(const Product& product, int lines_per_warp, int columns) {
+StemTile make_tile(const Product& product, int lines_per_warp, int columns) {
   const auto patch = [](const Product::Axis& axis, int outputs) {
     return (outputs - 1) * axis.stride + axis.reach();
   };
@@ -57,22 +57,23 @@ Bytes pack_weights(const ir::Tensor& weights, int64_t columns, int64_t taps) {
   return {packed, size};
 }
 
-ir::Dim pixel_tiles(const ir::Task& task, const Product& product, const Tile& tile) {
+ir::Dim pixel_tiles(const ir::Task& task, const Product& product, const StemTile& tile) {
   return task.operands[0].shape[0] * ceil_div(product.axes[1].output, tile.lines()) *
          ceil_div(product.axes[0].output, kWidth);
 }
 
-int residents_of(const Tile& tile, const Card& card) {
+int residents_of(const StemTile& tile, const Card& card) {
   return std::min(card.residents_with(tile.shared_bytes()),
                   tile.lines_per_warp * tile.columns > 128 ? 2 : kMaxResidents);
 }
 
-KernelSource write_kernel(const ir::Task& task, const Product& product, const Tile& tile, const Card& card) {
+KernelSource write_kernel(const ir::Task& task, const Product& product, const StemTile& tile,
+                          const Card& card) {
   KernelWriter kernel(task);
   kernel.include("stem.cuh");
   declare_epilogue(kernel, kInterleavedLanes);
   kernel.declare(fmt::format(
-      R"(struct Tile {{
+      R"(struct StemTile {{
   static constexpr Math kMath = {};
   static constexpr int kWarps = {}, kLinesPerWarp = {}, kColumns = {}, kPatchWidth = {}, kPatchHeight = {}, kSteps = {};
 }};)",
@@ -86,8 +87,8 @@ KernelSource write_kernel(const ir::Task& task, const Product& product, const Ti
   }
   const std::string weights = kernel.pointer(1);
   const std::string body =
-      fmt::format("  stem<Tile>({}, Images<{}>{{{}}}, {}, Epilogue{{a}});\n", write_product(kernel, product),
-                  type_name(input.dtype), image, weights);
+      fmt::format("  stem<StemTile>({}, Images<{}>{{{}}}, {}, Epilogue{{a}});\n",
+                  write_product(kernel, product), type_name(input.dtype), image, weights);
   const int residents = residents_of(tile, card);
   const ir::Dim blocks = min(pixel_tiles(task, product, tile), card.multiprocessors * residents) *
                          ceil_div(product.columns, tile.columns);
@@ -95,7 +96,7 @@ KernelSource write_kernel(const ir::Task& task, const Product& product, const Ti
                                   {residents}, body);
 }
 
-double estimate(const Request& request, const Product& product, const Tile& tile) {
+double estimate(const Request& request, const Product& product, const StemTile& tile) {
   const double tiles =
       request.typically(pixel_tiles(*request.task, product, tile) * ceil_div(product.columns, tile.columns));
   const auto shared_reads = static_cast<double>(tile.steps * (2 * tile.lines_per_warp + tile.columns / 8) *
@@ -122,7 +123,7 @@ std::vector<Recipe> stem_recipes(const Request& request) {
   std::vector<Recipe> recipes;
   for (const int columns : {32, 64}) {
     for (const int lines_per_warp : {1, 2, 4}) {
-      const Tile tile = make_tile(*product, lines_per_warp, columns);
+      const StemTile tile = make_tile(*product, lines_per_warp, columns);
       if (tile.shared_bytes() > request.card.shared_bytes ||
           (columns > 32 && product->columns.constant() <= 32))
         continue;

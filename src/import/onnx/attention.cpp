@@ -1,7 +1,6 @@
 #include "import/onnx/attention.h"
 
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
@@ -12,8 +11,6 @@ namespace {
 
 using ir::Dim;
 using ir::Shape;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The heads that share a matrix of `right` are stacked into one product, so that it is not copied for each.
 Expr multiply_by_groups(const Expr& left, const Expr& right) {

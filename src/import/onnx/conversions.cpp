@@ -12,7 +12,6 @@ namespace {
 
 using ir::ScalarOp;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Expr from_bits(const Expr& bits, DType to) { return bits.cast(DType::kUint8).apply(ir::Bitcast{to}); }

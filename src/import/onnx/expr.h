@@ -3,12 +3,15 @@
 // The vocabulary in which importers are written: tensors that combine like NumPy's arrays, each step adding
 // nodes to the graph. Axes here are never negative.
 
+#include <limits>
 #include <string_view>
 #include <vector>
 
 #include "import/onnx/emitter.h"
 
 namespace tenon::onnx {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 class Expr {
  public:
@@ -103,6 +106,7 @@ ir::Shape broadcast_shapes(Emitter& emitter, const ir::Shape& a, const ir::Shape
 // Throws or guards unless a size can be broadcast to `result`.
 void require_broadcast(Emitter& emitter, const ir::Dim& size, const ir::Dim& result);
 
+inline Expr flat(const Expr& x) { return x.reshape({ir::product(x.shape())}); }
 Expr concat(const std::vector<Expr>& parts, int64_t axis);
 
 // A tensor, or a number, which takes the type of the tensor beside it.

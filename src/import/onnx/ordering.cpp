@@ -95,8 +95,6 @@ std::vector<Expr> top_k(Node& node) {
   return {gather_elements(x, axis, indices), indices};
 }
 
-Expr flat(const Expr& x) { return x.reshape({ir::product(x.shape())}); }
-
 Expr non_zero(Node& node) {
   const Expr x = node.input(0);
   const Expr positions = true_positions(flat(x).cast(DType::kBool));

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "base/error.h"
 #include "import/onnx/flow.h"
@@ -31,7 +30,7 @@ Expr log_sum(const Expr& x, const ir::Extents& axes) { return log(sum(as_float(x
 Expr log_sum_exp(const Expr& input, const ir::Extents& axes) {
   const Expr x = as_float(input);
   const Expr largest = x.reduce(ReduceKind::kMax, axes);
-  const Expr shift = where(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
+  const Expr shift = where(abs(largest) < kInfinity, largest, 0);
   return log_sum(exp(x - shift), axes) + shift;
 }
 

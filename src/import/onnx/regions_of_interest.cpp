@@ -1,8 +1,6 @@
 // Pooling over boxes of an image. Boxes differ in size, so each bin takes as many samples as the largest
 // needs, and leaves out those that are not its own.
 
-#include <limits>
-
 #include "base/error.h"
 #include "import/onnx/gathering.h"
 #include "import/onnx/operators.h"
@@ -88,10 +86,9 @@ Expr roi_align(Node& node) {
   };
   // The maximum is that of the weighted taps, not of their sums, as the specification's own tests have it.
   count = with_unit_axes(count, 2);
-  const Expr y =
-      node.choice("mode", {"avg", "max"}) == "avg"
-          ? pooled(ReduceKind::kSum, 0) / maximum(count, 1)
-          : where(count > 0, pooled(ReduceKind::kMax, -std::numeric_limits<double>::infinity()), 0);
+  const Expr y = node.choice("mode", {"avg", "max"}) == "avg"
+                     ? pooled(ReduceKind::kSum, 0) / maximum(count, 1)
+                     : where(count > 0, pooled(ReduceKind::kMax, -kInfinity), 0);
   return channels_first(y.squeeze({3, 4, 5}));
 }
 

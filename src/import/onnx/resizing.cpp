@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "import/onnx/operators.h"
@@ -42,18 +41,18 @@ struct Axis {
   std::optional<Crop> crop;
 };
 
-Expr as_real(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp32); }
+Expr as_float(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp32); }
 
 Expr scale_of(Emitter& emitter, const Axis& axis) {
-  return axis.scale ? *axis.scale : as_real(emitter, axis.to) / as_real(emitter, axis.from);
+  return axis.scale ? *axis.scale : as_float(emitter, axis.to) / as_float(emitter, axis.from);
 }
 
 // Where each output element lies in the input.
 Expr source_coordinates(Emitter& emitter, const Axis& axis, const Method& method) {
   const std::string& transformation = method.transformation;
   const Expr x = iota(emitter, axis.to).cast(DType::kFp32);
-  const Expr from = as_real(emitter, axis.from);
-  const Expr to = as_real(emitter, axis.to);
+  const Expr from = as_float(emitter, axis.from);
+  const Expr to = as_float(emitter, axis.to);
   const Expr scale = scale_of(emitter, axis);
   if (transformation == "asymmetric") return x / scale;
   if (transformation == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
@@ -98,7 +97,7 @@ Expr filter(const Expr& distance, const Method& method) {
 Expr tap_weights(const Axis& axis, const Expr& positions, const Expr& distances, const Method& method) {
   const Expr weights = filter(distances, method);
   if (!method.excludes_outside) return weights;
-  return where((positions < 0) | (positions > as_real(positions.emitter(), axis.from - 1)), 0, weights);
+  return where((positions < 0) | (positions > as_float(positions.emitter(), axis.from - 1)), 0, weights);
 }
 
 int filter_reach(const Method& method) { return method.mode == "linear" ? 1 : 2; }
@@ -106,7 +105,7 @@ int filter_reach(const Method& method) { return method.mode == "linear" ? 1 : 2;
 Expr interpolate(const Expr& x, const Axis& axis, const Expr& wanted, const Method& method) {
   // Beyond the ends, a line's two taps are one element, which is then copied exactly.
   const Expr coordinates =
-      method.mode == "linear" ? clip(wanted, 0, as_real(x.emitter(), axis.from - 1)) : wanted;
+      method.mode == "linear" ? clip(wanted, 0, as_float(x.emitter(), axis.from - 1)) : wanted;
   std::optional<Expr> sum;
   std::optional<Expr> total_weight;
   for (int tap = 1 - filter_reach(method); tap <= filter_reach(method); ++tap) {
@@ -129,7 +128,7 @@ Expr antialias(const Expr& x, const Axis& axis, const Expr& coordinates, const M
                                : filter_reach(method) * max(ceil_div(axis.from, max(axis.to, 1)), 1);
   const Expr centres = coordinates.along(0, 2);
   const Expr positions =
-      floor(centres) + iota(emitter, 2 * reach).cast(DType::kFp32) - as_real(emitter, reach - 1);
+      floor(centres) + iota(emitter, 2 * reach).cast(DType::kFp32) - as_float(emitter, reach - 1);
   const Expr weights = tap_weights(axis, positions, abs(positions - centres) * scale, method).cast(x.dtype());
   ir::Shape placed(x.rank() + 1, 1);
   std::ranges::copy(weights.shape(), placed.begin() + axis.axis);
@@ -166,7 +165,7 @@ Expr resize_axis(Node& node, const Expr& x, const Axis& axis, const Method& meth
                      ? sample(x, axis, nearest(coordinates, scale_of(x.emitter(), axis), method.rounding))
                      : (method.antialiases ? antialias : interpolate)(x, axis, coordinates, method);
   if (method.transformation != "tf_crop_and_resize") return y;
-  const Expr is_outside = (coordinates < 0) | (coordinates > as_real(x.emitter(), axis.from - 1));
+  const Expr is_outside = (coordinates < 0) | (coordinates > as_float(x.emitter(), axis.from - 1));
   return where(is_outside.along(axis.axis, x.rank()), method.extrapolation, y);
 }
 
@@ -187,9 +186,9 @@ Expr resize_axes(Node& node, const Expr& x, const std::vector<Axis>& axes, const
 }
 
 Dim scaled_size(const Dim& size, const Expr& factor) {
-  require_all((factor > 0) & (factor < std::numeric_limits<double>::infinity()), "positive scales");
+  require_all((factor > 0) & (factor < kInfinity), "positive scales");
   const std::optional<double> known = known_number(factor);
-  if (!known) return read_sizes((as_real(factor.emitter(), size) * factor).cast(DType::kInt64)).front();
+  if (!known) return read_sizes((as_float(factor.emitter(), size) * factor).cast(DType::kInt64)).front();
   const auto scale = static_cast<float>(*known);
   if (size.is_constant()) return ir::convert<int64_t>(static_cast<float>(size.constant()) * scale);
   // A formula needs a fraction: the simplest one that rounds to the scale.
@@ -226,7 +225,7 @@ void keep_aspect_ratio(Emitter& emitter, std::vector<Axis>& axes, bool fits_insi
   for (const Axis& axis : axes) scale = (fits_inside ? minimum : maximum)(scale, scale_of(emitter, axis));
   for (Axis& axis : axes) {
     axis.scale = scale;
-    axis.to = read_sizes(floor(scale * as_real(emitter, axis.from) + 0.5).cast(DType::kInt64)).front();
+    axis.to = read_sizes(floor(scale * as_float(emitter, axis.from) + 0.5).cast(DType::kInt64)).front();
   }
 }
 

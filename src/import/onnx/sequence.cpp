@@ -14,8 +14,6 @@ using ir::Shape;
 // Up to this many pieces stay separate tensors.
 constexpr int64_t kLongestList = 256;
 
-Expr flat(const Expr& x) { return x.reshape({ir::product(x.shape())}); }
-
 Expr as_row(Emitter& emitter, Shape shape) {
   if (std::ssize(shape) > Sequence::kMaxRank)
     throw bad_input("a sequence's elements have at most {} axes, not {}", Sequence::kMaxRank, shape.size());

@@ -16,7 +16,7 @@ using ir::Dim;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-Expr as_real(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp64); }
+Expr as_double(Emitter& emitter, const Dim& size) { return size_value(emitter, size).cast(DType::kFp64); }
 
 // [rows, parts, columns, 2]: what multiplies a number by exp(i * row * column / period * turn).
 Expr rotations(Emitter& emitter, const Dim& rows, const Dim& parts, const Dim& columns, const Dim& period,
@@ -24,7 +24,7 @@ Expr rotations(Emitter& emitter, const Dim& rows, const Dim& parts, const Dim& c
   const Expr steps = iota(emitter, rows).along(0, 4) * iota(emitter, columns).along(2, 4);
   const Expr quarters = iota(emitter, parts).along(1, 4) - iota(emitter, 2);
   const Expr angle =
-      (steps % size_value(emitter, period)).cast(DType::kFp64) / as_real(emitter, period) * turn;
+      (steps % size_value(emitter, period)).cast(DType::kFp64) / as_double(emitter, period) * turn;
   return cos(angle + quarters.cast(DType::kFp64) * (kTurn / 4));
 }
 
@@ -64,7 +64,7 @@ Expr forward(const Expr& x, bool is_one_sided) {
 
 Expr inverse(const Expr& x, bool is_one_sided) {
   const int axis = x.rank() - 2;
-  const Expr length = as_real(x.emitter(), x.size(axis));
+  const Expr length = as_double(x.emitter(), x.size(axis));
   if (!is_one_sided) return transform(x, kTurn) / length;
   // A bin also stands for its mirror image, unless it is its own.
   const Expr twice = iota(x.emitter(), x.size(axis)).cast(DType::kFp64).along(0, 2) * 2;
@@ -120,7 +120,7 @@ Expr as_output(Node& node, const Expr& x) { return x.cast(to_dtype(node.integer(
 // a - b cos(t) + c cos(2 t), over one turn.
 Expr cosine_window(Node& node, double a, double b, double c = 0) {
   const Dim size = node.size(0);
-  const Expr period = as_real(node.emitter(), node.flag("periodic", true) ? size : size - 1);
+  const Expr period = as_double(node.emitter(), node.flag("periodic", true) ? size : size - 1);
   const Expr angle = iota(node.emitter(), size).cast(DType::kFp64) * kTurn / period;
   return as_output(node, a - b * cos(angle) + c * cos(2 * angle));
 }
@@ -137,9 +137,9 @@ Expr mel_weight_matrix(Node& node) {
   const Dim length = node.size(1);
   const auto number = [&](size_t position) { return node.input(position).cast(DType::kFp64).reshape({}); };
   const Expr lowest = log(1 + number(3) / 700);
-  const Expr step = (log(1 + number(4) / 700) - lowest) / as_real(emitter, bands + 2);
+  const Expr step = (log(1 + number(4) / 700) - lowest) / as_double(emitter, bands + 2);
   const Expr hertz = 700 * (exp(lowest + iota(emitter, bands + 2).cast(DType::kFp64) * step) - 1);
-  const Expr edges = floor(as_real(emitter, length + 1) * hertz / number(2));
+  const Expr edges = floor(as_double(emitter, length + 1) * hertz / number(2));
   const Expr left = edges.slice(0, 0, bands);
   const Expr centre = edges.slice(0, 1, bands);
   const Expr right = edges.slice(0, 2, bands);
