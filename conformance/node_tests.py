@@ -32,6 +32,7 @@ TIME_LIMIT_SECONDS = 120
 KNOWN_DIFFERENCES = {
     r"test_bernoulli|test_training_dropout(?!_zero_ratio)": "expects NumPy's random numbers",
     r"test_dft_inverse": "expects NumPy's rounding error of 2e-7 where the result is 0",
+    r"test_maxunpool_export_with_output_shape": "has indices for another shape; onnx 1.24 corrects them",
     r"test_qlinearmatmul_.D_int8": "expects a result to wrap, where the specification has it saturate",
 }
 

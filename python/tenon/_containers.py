@@ -14,8 +14,13 @@ _SHAPES = ":shapes"
 _PRESENT = ":present"
 
 
-def any_among(names: Iterable[str]) -> bool:
-    return any(name.endswith((_SHAPES, _PRESENT)) for name in names)
+def any_among(ports: Iterable[Port]) -> bool:
+    """An ordinary tensor may have such a name too."""
+    return any(
+        (port.name.endswith(_SHAPES) and (port.type, len(port.shape)) == ("int64", 2))
+        or (port.name.endswith(_PRESENT) and (port.type, len(port.shape)) == ("bool", 0))
+        for port in ports
+    )
 
 
 def _pack_sequence(port: Port, table: Port, elements: Any) -> dict[str, Any]:

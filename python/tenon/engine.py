@@ -30,8 +30,9 @@ class Engine:
         self._output_names = [output.name for output in description.outputs]
         self._output_types = [output.type for output in description.outputs]
         self._inputs = {port.name: port for port in description.inputs}
-        self._has_containers = _containers.any_among([*self._inputs, *self._output_names])
+        self._has_containers = _containers.any_among([*description.inputs, *description.outputs])
         self._is_shaped = all(-1 not in output.shape for output in description.outputs)
+        self._needs_host = description.needs_host
 
     def __repr__(self) -> str:
         return f"<tenon.Engine on {self._device}, with outputs {self._output_names}>"
@@ -60,7 +61,13 @@ class Engine:
             inputs = _containers.pack(inputs, self._inputs)
         place, arrays = _arrays.gather(inputs, self._device, self._output_types)
         run = place.run if self._is_shaped else place.run_unshaped
-        outputs = run(self._context(), arrays, self._output_types)
+        try:
+            outputs = run(self._context(), arrays, self._output_types)
+        except BadInputError:
+            if not (self._is_shaped and self._needs_host):
+                raise
+            # The build for shapes that break an assumption may take its outputs' sizes from data.
+            outputs = place.run_unshaped(self._context(), arrays, self._output_types)
         results = dict(zip(self._output_names, outputs, strict=True))
         return _containers.unpack(results) if self._has_containers else results
 

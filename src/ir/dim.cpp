@@ -196,6 +196,14 @@ Dim Dim::with_symbols(std::span<const Dim> values) const {
   });
 }
 
+int64_t Dim::length() const {
+  int64_t atoms = 0;
+  for (const Term& term : terms()) {
+    for (const Atom& atom : term.factors) atoms += atom.length();
+  }
+  return atoms;
+}
+
 bool Atom::uses_variables() const {
   return kind == Kind::kVariable || left.uses_variables() || right.uses_variables();
 }

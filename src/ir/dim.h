@@ -49,6 +49,12 @@ class Dim {
   Dim with_variable(int number, const Dim& value) const;
   Dim with_symbols(std::span<const Dim> values) const;
 
+  // How many atoms it has, at all depths.
+  int64_t length() const;
+  // A formula can double with each operator of a chain. One this long is given a symbol, bound during the
+  // run.
+  bool is_unwieldy() const { return length() > 128; }
+
   bool uses_variables() const;
   bool uses_variable(int number) const;
   // The `stride` for which this is `stride * variable + rest`, where neither part uses the variable.
@@ -89,6 +95,7 @@ struct Atom {
   Dim left, right;  // The operands. A variable keeps its extent in `left`.
 
   bool is_leaf() const { return kind == Kind::kSymbol || kind == Kind::kVariable; }
+  int64_t length() const { return is_leaf() ? 1 : 1 + left.length() + right.length(); }
   bool uses_variables() const;
 
   friend std::strong_ordering operator<=>(const Atom& a, const Atom& b);

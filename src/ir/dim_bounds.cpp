@@ -34,6 +34,7 @@ std::optional<Dim> bound(const Atom& atom, Side side) {
 
 // A bound that uses no variable.
 std::optional<Dim> bound(const Dim& value, Side side) {
+  if (!value.uses_variables()) return value;
   Dim sum = value.constant_term();
   for (const Term& term : value.terms()) {
     const bool varies = std::ranges::any_of(term.factors, &Atom::uses_variables);
@@ -51,24 +52,61 @@ std::optional<Dim> bound(const Dim& value, Side side) {
 }
 
 bool all_terms_nonnegative(const Dim& value) {
-  return value.constant_term() >= 0 && std::ranges::all_of(value.terms(), [](const Term& term) {
-           return term.coefficient > 0 &&
-                  std::ranges::all_of(term.factors, [](const Atom& atom) { return known_nonnegative(atom); });
-         });
+  const auto has_no_negative_factor = [](const Term& term) {
+    return std::ranges::all_of(term.factors, [](const Atom& atom) { return known_nonnegative(atom); });
+  };
+  return value.constant_term() >= 0 &&
+         std::ranges::all_of(value.terms(), [](const Term& term) { return term.coefficient > 0; }) &&
+         std::ranges::all_of(value.terms(), has_no_negative_factor);
 }
 
-// min(a, b) is at most either operand, and max(a, b) at least either, so one that stands in will do.
-bool holds_for_an_operand(const Dim& value) {
-  for (const Term& term : value.terms()) {
-    const Atom& atom = term.factors.front();
-    if (term.factors.size() > 1 || atom.kind != (term.coefficient > 0 ? Atom::Kind::kMax : Atom::Kind::kMin))
-      continue;
-    const Dim rest = value - Dim::sum_of({term});
-    return known_nonnegative(rest + atom.left * term.coefficient) ||
-           known_nonnegative(rest + atom.right * term.coefficient);
+// Takes atoms out of a value, one by one, for what is known of each. The search doubles at each min and max,
+// so it has a budget.
+class Prover {
+ public:
+  bool is_nonnegative(const Dim& value) {
+    if (all_terms_nonnegative(value)) return true;
+    const Term* term = --steps_left_ < 0 ? nullptr : find_outermost(value);
+    if (term == nullptr) return false;
+    const Atom& atom = term->factors.front();
+    const int64_t coefficient = term->coefficient;
+    const Dim rest = value - Dim::sum_of({*term});
+    // min(a, b) is at most either operand, and max(a, b) at least either, so one that stands in will do.
+    if (atom.kind != Atom::Kind::kFloorDiv)
+      return is_nonnegative(rest + atom.left * coefficient) ||
+             is_nonnegative(rest + atom.right * coefficient);
+    // d * floor(a / d) lies from a - slack to a, and an integer is at least 0 if d times it is at least
+    // -slack.
+    const Dim slack = atom.right - 1;
+    return is_nonnegative(rest * atom.right +
+                          (coefficient > 0 ? atom.left - slack : atom.left) * coefficient + slack);
   }
-  return false;
-}
+
+ private:
+  // Keeps products within 64 bits.
+  static bool is_small(const Dim& value) {
+    const auto fits = [](int64_t number) { return number > -(1 << 24) && number < 1 << 24; };
+    return fits(value.constant_term()) && std::ranges::all_of(value.terms(), fits, &Term::coefficient);
+  }
+
+  // The longest goes first, since its operands may cancel the others.
+  static const Term* find_outermost(const Dim& value) {
+    const Term* found = nullptr;
+    for (const Term& term : value.terms()) {
+      const Atom& atom = term.factors.front();
+      const bool can_go =
+          atom.kind == Atom::Kind::kFloorDiv
+              ? atom.right.is_constant() && is_small(value) && is_small(atom.left) && is_small(atom.right)
+              : atom.kind == (term.coefficient > 0 ? Atom::Kind::kMax : Atom::Kind::kMin);
+      if (can_go && term.factors.size() == 1 &&
+          (found == nullptr || atom.length() > found->factors[0].length()))
+        found = &term;
+    }
+    return found;
+  }
+
+  int steps_left_ = 32;
+};
 
 Dim commutative(Atom::Kind kind, const Dim& a, const Dim& b) {
   return Dim(std::is_lt(compare_forms(a, b)) ? Atom{kind, 0, a, b} : Atom{kind, 0, b, a});
@@ -77,9 +115,9 @@ Dim commutative(Atom::Kind kind, const Dim& a, const Dim& b) {
 }  // namespace
 
 bool known_nonnegative(const Dim& value) {
-  if (all_terms_nonnegative(value)) return true;
+  if (value.uses_variables() && all_terms_nonnegative(value)) return true;
   const std::optional<Dim> lowest = bound(value, Side::kLower);
-  return lowest && (all_terms_nonnegative(*lowest) || holds_for_an_operand(*lowest));
+  return lowest && Prover().is_nonnegative(*lowest);
 }
 
 Dim min(const Dim& a, const Dim& b) {

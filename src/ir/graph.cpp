@@ -21,6 +21,8 @@ void Guard::check(const Bindings& bindings) const {
   if (holds(bindings)) return;
   // A remainder or a count of exceptions would tell the user nothing.
   if (relation == Relation::kEqual && right == 0) throw bad_input("{}", need);
+  if (relation == Relation::kAtMost && (left == 0 || left == 1))
+    throw bad_input("{}, but found {}", need, right.evaluate(bindings));
   throw bad_input("{}, but {} is {} {}", need, left.evaluate(bindings),
                   relation == Relation::kEqual ? "not" : "more than", right.evaluate(bindings));
 }

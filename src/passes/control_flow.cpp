@@ -144,6 +144,9 @@ ir::Graph substitute_known_sizes(ir::Graph graph, Trace& trace) {
     const std::optional<ir::Shape> sizes =
         binding != nullptr ? sizes_in(graph, node.inputs[0]) : std::nullopt;
     if (!sizes || trace.is_at_limit()) continue;
+    if (std::ranges::any_of(*sizes,
+                            [&](const ir::Dim& size) { return size.with_symbols(values).is_unwieldy(); }))
+      continue;
     trace.rewrites.emplace_back("substitute_known_sizes");
     known.insert(node.output());
     for (size_t i = 0; i < sizes->size(); ++i) {

@@ -166,7 +166,7 @@ std::optional<ir::Sizes> evaluate_formulas(const ir::Op& op, std::span<const ir:
       size_of(result.dtype) >= 4 && (is_float(result.dtype) || is_signed_integer(result.dtype));
   if (!fits_formulas(result) || !(is_wide || result.dtype == DType::kBool)) return std::nullopt;
   std::optional<Formulas> values = compute(op, operands, result);
-  if (!values) return std::nullopt;
+  if (!values || std::ranges::any_of(*values, &Dim::is_unwieldy)) return std::nullopt;
   return ir::Sizes{ir::evaluate(result.shape), std::move(*values)};
 }
 

@@ -108,6 +108,20 @@ class RandomFormulas {
   Bindings symbols, variables;
 };
 
+TEST(Dim, PaddingToAMultipleAndCroppingBackCancel) {
+  const Dim padding = mod(7 - mod(h, 7), 7);
+  EXPECT_TRUE(known_nonnegative(padding));
+  EXPECT_TRUE(known_below(padding, 7));
+  EXPECT_FALSE(known_below(padding, 6));
+  EXPECT_EQ(min(h + padding, h), h);
+}
+
+TEST(Dim, AProofThatWouldNotEndIsGivenUp) {
+  Dim sum = -1;
+  for (int symbol = 0; symbol < 120; symbol += 2) sum += max(Dim::symbol(symbol), Dim::symbol(symbol + 1));
+  EXPECT_FALSE(known_nonnegative(sum));
+}
+
 TEST(Dim, SimplifyingNeverChangesAValue) {
   for (int seed = 0; seed < 20000; ++seed) {
     RandomFormulas formulas(seed);

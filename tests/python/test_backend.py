@@ -68,3 +68,15 @@ def test_devices():
     assert tenon.backend.supports_device("CPU")
     assert not tenon.backend.supports_device("CUDA:99")
     assert not tenon.backend.supports_device("TPU")
+
+
+def test_an_old_clip_has_finite_default_bounds():
+    node = onnx.helper.make_node("Clip", ["x"], ["y"], min=0.0)
+    (y,) = tenon.backend.run_node(node, [np.array([-1, np.inf], np.float32)], opset_version=9)
+    assert y.tolist() == [0, np.finfo(np.float32).max]
+
+
+def test_a_tensor_that_is_named_like_part_of_an_optional_stays_a_tensor():
+    node = onnx.helper.make_node("Split", ["x"], ["y", "y:present"])
+    outputs = tenon.backend.run_node(node, [np.arange(4.0)], opset_version=13)
+    assert [y.tolist() for y in outputs] == [[0, 1], [2, 3]]

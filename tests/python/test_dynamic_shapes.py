@@ -98,6 +98,59 @@ def test_samples_that_only_show_rounding_do_not_fail_a_build(check):
     assert engine.describe().checks
 
 
+def test_sizes_that_double_in_length_with_each_node(check):
+    g = Graph()
+    x, starts, ends = g.input("n"), g.input(1, dtype="int64"), g.input(1, dtype="int64")
+    for _ in range(24):
+        x = g.Slice(x, starts, ends)
+    bounds = [(1, -1), (0, 40), (-70, 65), (5, 2)]
+    check(g, [x], *(g.sample(n=80) | {starts: np.array([a]), ends: np.array([b])} for a, b in bounds))
+
+
+def test_padding_to_whole_windows_and_cropping_back_needs_no_host(check):
+    g = Graph()
+    x = g.input("n")
+    for _ in range(12):
+        size = g.Shape(x)
+        padded = g.Pad(x, g.Concat([0], g.Mod(g.Sub([7], g.Mod(size, [7])), [7]), axis=0))
+        windows = g.Softmax(g.Reshape(padded, [-1, 7]))
+        x = g.Slice(g.Reshape(windows, [-1]), [0], size)
+    assert not check(g, [x], g.sample(n=7), g.sample(n=23)).describe().needs_host
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_all_axes_are_padded_and_cropped_by_an_input(check, mode):
+    g = Graph(19)
+    x, pads = g.input(2, 3, "h", 8), g.input(8, dtype="int64")
+    amounts = [[0, 0, 1, 2, 0, 0, 2, 1], [1, 0, -1, 2, 0, 1, 2, -3]]
+    check(g, [g.Pad(x, pads, mode=mode)], *(g.sample(h=6) | {pads: np.array(each)} for each in amounts))
+
+
+def test_a_size_of_one_expands_to_a_size_from_data(check):
+    g = Graph()
+    x, shape = g.input("n", 3), g.input(2, dtype="int64")
+    check(g, [g.Expand(x, shape)], *(g.sample(n=n) | {shape: np.array([2, 3])} for n in (2, 1)))
+
+
+def test_the_rank_fixes_the_length_of_a_vector_of_sizes(check):
+    g = Graph()
+    x, sizes = g.input(2, 1), g.input("k", dtype="int64")
+    resized = g.Resize(x, None, g.Cast(sizes, to=1))
+    padded = g.Pad(x, g.Concat(sizes, sizes, axis=0))
+    outputs = [g.Expand(x, sizes), g.Tile(x, sizes), resized, padded]
+    engine = check(g, outputs, g.sample(k=2) | {sizes: np.array([2, 3])})
+    with pytest.raises(tenon.BadInputError, match="2 entries in 'x1'"):
+        engine.run(g.sample(k=1) | {sizes: np.array([2])})
+
+
+def test_unpooling_to_an_odd_size_puts_each_maximum_back(check):
+    g = Graph()
+    x = g.input(2, 3, "h", "w")
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    y = g.MaxUnpool(*g.MaxPool(x, outputs=2, **window), g.Shape(x), **window)
+    check(g, [y], g.sample(h=5, w=7), g.sample(h=4, w=4))
+
+
 def test_random_graphs_match(device):
     results = list(random_graphs.check_all(range(300 if device == "cpu" else 30), device, workers=2))
     assert [(result.seed, result.failure) for result in results if result.failure] == []

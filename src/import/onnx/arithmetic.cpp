@@ -1,5 +1,7 @@
 // Elementwise arithmetic and logic.
 
+#include <limits>
+
 #include "import/onnx/operators.h"
 
 namespace tenon::onnx {
@@ -63,13 +65,12 @@ Expr sign(Node& node) {
 
 Expr clip_to_bounds(Node& node) {
   Expr x = node.input(0);
-  const auto bound = [&](size_t position, std::string_view name) -> std::optional<Expr> {
-    if (node.opset() >= 11) return node.optional_input(position);
-    const std::optional<float> value = node.find<float>(name);
-    return value ? std::optional(x.scalar(*value)) : std::nullopt;
+  const auto bound = [&](size_t position, std::string_view name, float fallback) {
+    return node.opset() >= 11 ? node.optional_input(position) : x.scalar(node.real(name, fallback));
   };
-  if (const std::optional<Expr> low = bound(1, "min")) x = maximum(x, low->reshape({}));
-  if (const std::optional<Expr> high = bound(2, "max")) x = minimum(x, high->reshape({}));
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  if (const std::optional<Expr> low = bound(1, "min", -kLargest)) x = maximum(x, low->reshape({}));
+  if (const std::optional<Expr> high = bound(2, "max", kLargest)) x = minimum(x, high->reshape({}));
   return x;
 }
 

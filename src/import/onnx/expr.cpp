@@ -45,10 +45,7 @@ Dim broadcast_size(Emitter& emitter, const Dim& a, const Dim& b) {
   if (a == 1 || b == 1 || a == b) return a == 1 ? b : a;
   if (is_usually_one(emitter, a) != is_usually_one(emitter, b)) return is_usually_one(emitter, a) ? b : a;
   if (!may_be_one(emitter, a) || !may_be_one(emitter, b)) return simpler(a, b);
-  // In a chain of operators, the formula would double at each.
-  constexpr size_t kLongestFormula = 200;
-  const Dim size = max(a, b) * min(min(a, b), 1);
-  return size.to_string().size() > kLongestFormula ? named_size(emitter, size) : size;
+  return max(a, b) * min(min(a, b), 1);
 }
 
 }  // namespace

@@ -85,8 +85,8 @@ ir::Shape read_sizes(const Expr& x);
 // an end such as INT64_MAX does not overflow a formula.
 ir::Shape read_integers(const Expr& x);
 
-// A symbol that is bound to `size` while running.
-ir::Dim named_size(Emitter& emitter, const ir::Dim& size);
+// The same tensor, with a symbol in place of each size that is unwieldy.
+Expr with_short_sizes(const Expr& x);
 
 // The scalars of a vector of fixed length. Those that were constants before they were joined still are.
 Exprs elements_of(const Expr& vector);

@@ -178,7 +178,13 @@ Shape read_sizes(const Expr& x) {
 
 Shape read_integers(const Expr& x) { return read(x, Sign::kAny); }
 
-Dim named_size(Emitter& emitter, const Dim& size) { return bind_sizes(shape_value(emitter, {size})).front(); }
+Expr with_short_sizes(const Expr& x) {
+  Shape shape = x.shape();
+  for (Dim& size : shape) {
+    if (size.is_unwieldy()) size = bind_sizes(shape_value(x.emitter(), {size})).front();
+  }
+  return x.reshape(shape);
+}
 
 void require_all(const Expr& condition, std::string_view need) {
   const Expr failures = (!condition).cast(DType::kInt64).reshape({ir::product(condition.shape())});

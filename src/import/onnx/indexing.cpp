@@ -131,20 +131,19 @@ Expr gather(Node& node) {
 }
 
 // Pads one axis with its own elements. A negative amount crops first.
-Expr pad_from_inside(Node& node, const Expr& whole, int64_t axis, const Dim& before, const Dim& after,
+Expr pad_from_inside(Node& node, const Expr& x, int64_t axis, const Dim& before, const Dim& after,
                      const std::string& mode) {
-  const Dim size = whole.size(axis) + min(before, 0) + min(after, 0);
+  const Dim kept = x.size(axis) + min(before, 0) + min(after, 0);
   const Dim added = max(before, 0) + max(after, 0);
-  node.require_at_most(min(added, 1), size, "elements to pad with");
-  const Expr x = whole.slice(axis, -min(before, 0), size);
-  if (added == 0) return x;
+  node.require_at_most(min(added, 1), kept, "elements to pad with");
+  if (added == 0) return x.slice(axis, -before, kept);
   const auto number = [&](const Dim& value) { return size_value(node.emitter(), value); };
-  const Expr position = iota(node.emitter(), size + added) - number(max(before, 0));
-  const Expr last = number(size - 1);
-  if (mode == "edge") return x.gather(axis, clip(position, 0, last));
-  // A negative remainder is an index from the end.
-  if (mode == "wrap") return x.gather(axis, position % number(size));
-  return x.gather(axis, last - abs(abs(position) % number(2 * (size - 1)) - last));
+  const Expr position = iota(node.emitter(), x.size(axis) + before + after) - number(max(before, 0));
+  const Expr last = number(kept - 1);
+  const Expr source = mode == "edge"   ? clip(position, 0, last)
+                      : mode == "wrap" ? (position % number(kept) + number(kept)) % number(kept)
+                                       : last - abs(abs(position) % number(2 * (kept - 1)) - last);
+  return x.gather(axis, source - number(min(before, 0)));
 }
 
 ir::Pad read_amounts(Node& node, int rank) {
@@ -155,8 +154,9 @@ ir::Pad read_amounts(Node& node, int rank) {
     };
     return {half(0), half(1)};
   }
-  const Shape amounts = Node::present(node.formulas(1, "pads", 11), "pads");
   const Extents axes = to_axes(node.integers(3, "axes", 18).value_or(axes_between(0, rank)), rank);
+  node.fix_length(1, 2 * std::ssize(axes));
+  const Shape amounts = Node::present(node.formulas(1, "pads", 11), "pads");
   expect_count("pads", amounts.size(), 2 * axes.size());
   ir::Pad op{Shape(rank, 0), Shape(rank, 0)};
   for (size_t i = 0; i < axes.size(); ++i) {

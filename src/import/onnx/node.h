@@ -41,6 +41,8 @@ class Node {
   // Throws if it has fewer axes.
   Expr input_of_rank(size_t position, int least_rank);
 
+  // If the input is a vector of a dynamic length, a guard makes that `length`.
+  void fix_length(size_t position, int64_t length);
   // Whether it is given, and its contents do not follow from constants.
   bool is_run_time(size_t position);
   // The contents of a small integer input, by read_integers.

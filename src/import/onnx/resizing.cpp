@@ -235,6 +235,7 @@ Expr upsample(Node& node) {
   const auto listed = [&](const std::vector<float>& scales) {
     return constant(node.emitter(), ir::Tensor::from(DType::kFp32, {std::ssize(scales)}, scales));
   };
+  node.fix_length(1, x.rank());
   const Expr scales = node.opset() < 9 ? listed(node.required<std::vector<float>>("scales")) : node.input(1);
   return resize_axes(node, x, by_scales(x, axes_between(0, x.rank()), scales),
                      {.mode = node.choice("mode", {"nearest", "linear"})});
@@ -268,6 +269,7 @@ Expr resize(Node& node) {
     throw bad_input("it needs either scales or sizes, but was given {}", is_given(2) ? "both" : "neither");
   const ir::Extents positions =
       to_axes(node.find<ir::Extents>("axes").value_or(axes_between(0, x.rank())), x.rank());
+  node.fix_length(is_given(2) ? 2 : 3, std::ssize(positions));
   std::vector<Axis> axes =
       is_given(2) ? by_scales(x, positions, node.input(2)) : by_sizes(x, positions, node.sizes(3));
   const std::string policy =

@@ -116,20 +116,14 @@ Expr max_unpool(Node& node) {
   Shape shape = x.shape();
   for (size_t axis = 0; axis < axes; ++axis) {
     shape[axis + 2] = (shape[axis + 2] - 1) * strides[axis] + kernel[axis] - pads[axis] - pads[axis + axes];
-    node.require_at_most(0, shape[axis + 2], "pads that are smaller than its output");
   }
+  node.fix_length(2, x.rank());
+  if (node.optional_input(2)) shape = node.sizes(2);
+  expect_count("output_shape", shape.size(), x.rank());
+  for (const Dim& size : shape) node.require_at_most(0, size, "pads that are smaller than its output");
   const Expr indices = node.input(1).with_sizes(x.shape(), "an index for each element");
-  const Expr y = scatter(ScatterKind::kReplace, x.scalar(0).broadcast(shape), x.rank(),
-                         checked_positions(indices, ir::product(shape)), x);
-  if (!node.optional_input(2)) return y;
-
-  ir::Pad pad{Shape(x.rank(), 0), node.sizes(2)};
-  expect_count("output_shape", pad.after.size(), x.rank());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    node.require_at_most(shape[axis], pad.after[axis], "an output_shape that holds all its windows");
-    pad.after[axis] += -shape[axis];
-  }
-  return y.apply(pad, {x.scalar(0)});
+  return scatter(ScatterKind::kReplace, x.scalar(0).broadcast(shape), x.rank(),
+                 checked_positions(indices, ir::product(shape)), x);
 }
 
 // One axis after another, each pixel sums the taps that land on it.

@@ -122,6 +122,9 @@ Items Scope::apply(const ModelNode& source, Inputs inputs) const {
   Items results = entry.run(node);
   node.check_all_read();
   if (widens) results[0] = results[0].tensor().cast(dtype);
+  for (Item& result : results) {
+    if (result.is_tensor()) result = with_short_sizes(result.tensor());
+  }
   if (!results.empty() && results[0].is_tensor()) emitter().layer().shape = results[0].tensor().shape();
   return results;
 }

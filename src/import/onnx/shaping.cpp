@@ -97,7 +97,8 @@ Expr squeeze(Node& node) {
   Shape shape = x.shape();
   std::erase(shape, 1);
   for (const Dim& size : shape) {
-    node.require_at_most(1, max(size - 1, 1 - size), "its axes given, if a dynamic size is to be 1");
+    node.require_equal(1 - min(max(size - 1, 1 - size), 1), 0,
+                       "its axes given, if a dynamic size is to be 1");
   }
   return x.reshape(shape);
 }
@@ -125,6 +126,7 @@ Expr transpose(Node& node) {
 
 Expr expand(Node& node) {
   const Expr x = node.input(0);
+  node.fix_length(1, x.rank());
   const Shape wanted = node.sizes(1);
   const Shape shape = broadcast_shapes(node.emitter(), x.shape(), wanted);
   for (size_t back = 1; back <= wanted.size(); ++back)
@@ -134,6 +136,7 @@ Expr expand(Node& node) {
 
 Expr tile(Node& node) {
   Expr x = node.input(0);
+  node.fix_length(1, x.rank());
   const Shape repeats = node.sizes(1);
   expect_count("repeats", repeats.size(), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
