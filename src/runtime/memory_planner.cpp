@@ -90,8 +90,8 @@ class Planner {
       const Placement attempt = first_fit(order, parts_branches);
       if (round == 0 || attempt.arena_bytes < best.arena_bytes) best = attempt;
       if (best.arena_bytes == live_bytes_) break;
-      std::ranges::stable_partition(order,
-                                    [&](int buffer) { return extent(buffer, attempt).end > live_bytes_; });
+      std::stable_partition(order.begin(), order.end(),
+                            [&](int buffer) { return extent(buffer, attempt).end > live_bytes_; });
     }
     return best;
   }

@@ -60,7 +60,9 @@ struct CellStep {
   void for_each_unit(const Body& body) const {
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t first = row * layout.pitch();
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
       for (int64_t unit = 0; unit < layout.units; ++unit) body(first + unit, row, unit);
     }
   }

@@ -32,7 +32,7 @@ CUtensorMap encode(const argument::TensorMap& map, Address address, const ir::Bi
       map.dtype == DType::kFp16 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   const auto swizzle = swizzle_for(map.box[0] * size_of(map.dtype));
 
-  alignas(64) CUtensorMap encoded;
+  CUtensorMap encoded;
   if (map.im2col) {
     const std::vector<int> first(map.im2col->first.begin(), map.im2col->first.end());
     const std::vector<int> last(map.im2col->last.begin(), map.im2col->last.end());

@@ -99,9 +99,8 @@ KernelSource write_kernel(const ir::Task& task, const Product& product, const St
 double estimate(const Request& request, const Product& product, const StemTile& tile) {
   const double tiles =
       request.typically(pixel_tiles(*request.task, product, tile) * ceil_div(product.columns, tile.columns));
-  const auto shared_reads = static_cast<double>(tile.steps * (2 * tile.lines_per_warp + tile.columns / 8) *
-                                                tile.pixel_bytes * kWarps) /
-                            4;
+  const auto fragments = tile.steps * (2 * tile.lines_per_warp + tile.columns / 8);
+  const double shared_reads = static_cast<double>(fragments * tile.pixel_bytes * kWarps) / 4;
   const double each = shared_reads + static_cast<double>(tile.patch_width * tile.patch_height) / 2 +
                       tile.lines() * tile.columns;
   return seconds_for(
