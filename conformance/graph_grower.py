@@ -75,7 +75,9 @@ def shaken(values: NDArray[Any], noise: float, keeps_zeros: bool) -> NDArray[Any
         return values
     direction = np.sin(np.arange(values.size) * 2.4 + 1).reshape(values.shape)
     amount = np.abs(values) + ((values != 0) | (not keeps_zeros)) * np.abs(values).max() / 8
-    return np.asarray(values + noise * direction * amount, values.dtype)
+    # What is smaller than the noise may be the residue of a sum that cancels exactly in another order.
+    cancels = np.abs(values) < -noise * amount
+    return np.where(cancels & (values != 0), 0, values + noise * direction * amount).astype(values.dtype)
 
 
 def is_fair(values: list[NDArray[Any]]) -> bool:
