@@ -92,11 +92,11 @@ class Description:
 
 @dataclass(frozen=True)
 class Timing:
-    compute_ms: tuple[float, ...] = field(repr=False)
+    compute_ms: tuple[float, ...]
     """Of each run, with inputs and outputs on the device. Sorted."""
     upload_ms: float
     download_ms: float
-    step_ms: tuple[float, ...] = field(repr=False)
+    step_ms: tuple[float, ...]
     """With `profile`: each of `Description.steps`, timed by itself."""
 
     @property
@@ -105,3 +105,7 @@ class Timing:
 
     def percentile_ms(self, percent: float) -> float:
         return self.compute_ms[int(percent / 100 * (len(self.compute_ms) - 1))]
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name):.4g}" for name in ("median_ms", "upload_ms", "download_ms"))
+        return f"Timing({', '.join(shown)})"

@@ -139,7 +139,7 @@ def test_the_rank_fixes_the_length_of_a_vector_of_sizes(check):
     padded = g.Pad(x, g.Concat(sizes, sizes, axis=0))
     outputs = [g.Expand(x, sizes), g.Tile(x, sizes), resized, padded]
     engine = check(g, outputs, g.sample(k=2) | {sizes: np.array([2, 3])})
-    with pytest.raises(tenon.BadInputError, match="input 'x1' .* needs 2 entries"):
+    with pytest.raises(tenon.BadInputError, match=r"input 'x1' .* needs 2 entries"):
         engine.run(g.sample(k=1) | {sizes: np.array([2])})
 
 

@@ -125,6 +125,7 @@ def test_bench_times_the_whole_and_each_step(engine):
     timing = engine.bench(seconds=0.02, warmup_seconds=0, profile=True)
     assert 0 < timing.percentile_ms(0) <= timing.median_ms <= timing.percentile_ms(100)
     assert len(timing.step_ms) == len(engine.describe().steps)
+    assert repr(timing).startswith(f"Timing(median_ms={timing.median_ms:.4g}, upload_ms=")
 
 
 @pytest.mark.parametrize(
