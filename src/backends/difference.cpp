@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ir/compact.h"
 
 namespace tenon::backends {
 
@@ -17,12 +18,18 @@ double Difference::worst_element(double floor) const {
 }
 
 Difference difference(DType dtype, const std::byte* expected, const std::byte* actual, int64_t count) {
+  if (dtype == DType::kFp8E4M3Fn) {
+    const auto numbers = [&](const std::byte* codes) {
+      return ir::decode(dtype, ir::read_strided(DType::kUint8, {count}, codes, {1}));
+    };
+    return difference(numbers(expected), numbers(actual));
+  }
   Difference result{.count = count};
   ir::with_element_type(dtype, [&]<class T>(T) {
     for (int64_t i = 0; i < count; ++i) {
-      if constexpr (std::is_integral_v<T>) {
+      if constexpr (std::is_integral_v<T>)
         result.mismatches += std::memcmp(expected + i * sizeof(T), actual + i * sizeof(T), sizeof(T)) != 0;
-      } else {
+      if constexpr (!std::is_integral_v<T> || std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>) {
         const auto wanted = ir::convert<double>(reinterpret_cast<const T*>(expected)[i]);
         const auto found = ir::convert<double>(reinterpret_cast<const T*>(actual)[i]);
         if (!std::isfinite(wanted) || !std::isfinite(found)) {
@@ -43,7 +50,7 @@ Difference difference(const ir::Tensor& expected, const ir::Tensor& actual) {
   TENON_ASSERT(expected.shape() == actual.shape());
   const DType wider =
       size_of(expected.dtype()) >= size_of(actual.dtype()) ? expected.dtype() : actual.dtype();
-  return difference(wider, expected.cast(wider).bytes().data(), actual.cast(wider).bytes().data(),
+  return difference(ir::carrier_type(wider), expected.cast(wider).bytes().data(), actual.cast(wider).bytes().data(),
                     expected.size());
 }
 

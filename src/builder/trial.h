@@ -54,7 +54,6 @@ class Trial {
                           backends::Address padded_output);
   void run(const backends::Call& call, backends::Address padded_output);
   bool wrote_outside_output();
-  ir::Tensor numbers_at(backends::Address padded_output) const;
 
   const ir::Graph& graph_;
   const lowering::Job& job_;

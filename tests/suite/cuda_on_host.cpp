@@ -31,6 +31,12 @@ constexpr std::string_view kBuiltIns = R"(
 #define __launch_bounds__(...)
 struct alignas(8) uint2 { unsigned words[2]; };
 struct alignas(16) uint4 { unsigned words[4]; };
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+  const unsigned long long bytes = low | (unsigned long long)high << 32;
+  unsigned word = 0;
+  for (int byte = 0; byte < 4; ++byte) word |= (bytes >> 8 * (picks >> 4 * byte & 7) & 255) << 8 * byte;
+  return word;
+}
 static struct { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
 )";
 

@@ -185,6 +185,10 @@ void BodyWriter::write(int position, const scalar::Apply& apply) {
 }
 
 void BodyWriter::write(int position, const scalar::Convert& convert) {
+  const DType from = region_.body[convert.argument].type;
+  if (convert.to == DType::kFp32 && (from == DType::kInt8 || from == DType::kUint8) &&
+      laned_.loaded_run(convert.argument, kernel_.task()))
+    return define(position, fmt::format("byte_as_float(v{}, lane)", convert.argument));
   define(position, fmt::format("widen(convert<{}>({}))", type_name(convert.to), value(convert.argument)));
 }
 
@@ -194,10 +198,11 @@ void BodyWriter::write(int position, const scalar::Reinterpret& bits) {
 }
 
 void BodyWriter::write(int position, const scalar::Encode& encode) {
-  const std::string x = value(encode.argument);
-  define(position, is_compact(encode.to)
-                       ? fmt::format("round_to_e4m3({}).bits", x)
-                       : fmt::format("round_to_byte<{}, {}>({})", type_name(encode.to), encode.zero, x));
+  const std::string round = fmt::format("round_to_code<{}, {}>", type_name(encode.to), encode.zero);
+  if (!laned_.varies_by_lane(position))
+    return define(position, fmt::format("{}({})", round, value(encode.argument)));
+  line("fp32 exact{0}[kLanes]; EACH_LANE exact{0}[lane] = {1};", position, value(encode.argument));
+  line("const auto v{0} = {1}(exact{0});", position, round);
 }
 
 void BodyWriter::write(int position, const scalar::Decode& decode) {

@@ -9,7 +9,7 @@ namespace tenon::backends::cuda {
 
 Kernel KernelSource::with_code(Bytes cubin) const { return {std::move(cubin), to_archive(launch).structure}; }
 
-std::string type_name(DType type) { return std::string(name_of(type)); }
+std::string type_name(DType type) { return std::string(type == DType::kFp8E4M3Fn ? "e4m3" : name_of(type)); }
 
 void KernelWriter::include(std::string_view kernel_template) {
   includes_ += fmt::format("#include \"{}\"\n", kernel_template);

@@ -12,9 +12,10 @@ template <int kThreads, class T>
 INLINE void compare(const T* expected, const T* actual, int64 count, double* parts) {
   Difference found{};
   for (int64 i = blockIdx.x * kThreads + threadIdx.x; i < count; i += gridDim.x * kThreads) {
-    if constexpr (Integer<T>) {
+    constexpr bool kIsFloat = !Integer<T> || kIsSame<T, e4m3>;
+    if constexpr (!kIsFloat)
       found.mismatches += read<kComputed, BitsOf<T>>(expected + i) != read<kComputed, BitsOf<T>>(actual + i);
-    } else {
+    if constexpr (kIsFloat || kIsSame<T, int8> || kIsSame<T, uint8>) {
       const double wanted = widen(expected[i]);
       const double given = widen(actual[i]);
       if (!isfinite(wanted) || !isfinite(given)) {

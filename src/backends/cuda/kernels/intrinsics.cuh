@@ -71,6 +71,40 @@ INLINE e4m3 round_to_e4m3(float value) {
 }
 #endif
 
+// Four floats as the codes of a word, as round_to_code gives them without a zero point.
+#if __CUDA_ARCH__ >= 800
+template <class Code>
+  requires kIsSame<Code, int8> || kIsSame<Code, uint8>
+INLINE uint32 round_four(const float* values) {
+  uint32 word = 0;
+  UNROLL for (int low = 2; low >= 0; low -= 2) {
+    // The assembler makes one instruction of the three.
+    const int first = __float2int_rn(values[low]), second = __float2int_rn(values[low + 1]);
+    if constexpr (kIsSame<Code, int8>) {
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+    } else {
+      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+    }
+  }
+  return word;
+}
+#endif
+
+#if __CUDA_ARCH__ >= 890
+template <class Code>
+  requires kIsSame<Code, e4m3>
+INLINE uint32 round_four(const float* values) {
+  uint32 word;
+  asm("{ .reg .b16 low, high;"
+      "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;"
+      "mov.b32 %0, {low, high}; }"
+      : "=r"(word)
+      : "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]));
+  return word;
+}
+#endif
+
 // Two floats as the halves of a word.
 template <NarrowFloat T>
 INLINE uint32 round_pair(float low, float high) {

@@ -2,7 +2,7 @@
 
 // What the generated body of a region or an epilogue refers to.
 
-#include "memory.cuh"
+#include "codes.cuh"
 
 #define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
 

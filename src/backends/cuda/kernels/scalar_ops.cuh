@@ -13,15 +13,6 @@ INLINE float widen(bf16 value) { return bit_cast<float>(uint32(value.bits) << 16
 // rate.
 constexpr float kIntegerInLastBits = 0x1.8p23f;
 
-// ir::scalar::Encode. fmaxf turns NaN into the lowest code.
-template <class Byte, int kZero>
-INLINE Byte round_to_byte(float value) {
-  constexpr float kLowest = (kIsSame<Byte, int8> ? -128 : 0) - kZero;
-  const float clamped = fminf(fmaxf(value, kLowest), kLowest + 255);
-  return kIsSame<Byte, int8> && value != value ? 0
-                                               : Byte(bit_cast<uint32>(clamped + kIntegerInLastBits) + kZero);
-}
-
 #if __CUDA_ARCH__ < 890
 INLINE float widen(e4m3 value) {
   const uint32 magnitude = value.bits & 0x7f;
