@@ -22,7 +22,7 @@ from torch.export.exported_program import (
 from torch.onnx._internal.exporter import _core, _decomp, _fx_passes, _ir_passes, _registration
 
 from tenon import _torch_attention, engine
-from tenon._arrays import tensor_to_numpy
+from tenon._torch_weights import numpy_copy_of
 from tenon.errors import BadInputError, UnavailableError
 
 try:
@@ -125,7 +125,7 @@ def build(model: Model, weights: Mapping[str, Any], /, **options: Any) -> engine
             model.graph.remove(node, safe=True)
     for value in model.graph.inputs:
         if value.name in weights:
-            value.const_value = ir.tensor(tensor_to_numpy(weights[value.name]), name=value.name)
+            value.const_value = ir.tensor(numpy_copy_of(weights[value.name]), name=value.name)
             model.graph.register_initializer(value)
     # In one piece, a model may have at most 2 GB.
     with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ from tenon._torch_nodes import Node, is_integer, is_size_arithmetic, is_view, me
 _aten = torch.ops.aten
 
 # Takes the graph of an engine, and whether each of its inputs is a weight.
-MakeSegment = Callable[[Any, Sequence[bool]], Callable[..., Any]]
+MakeSegment = Callable[[Any, Sequence[bool]], Callable[[Sequence[Any]], Any]]
 
 
 class Partition:
@@ -130,7 +130,7 @@ class _Piece:
         segment = make_segment(torch.fx.GraphModule({}, self._graph), is_weight)
 
         def run_engine(*arguments: Any) -> Any:
-            return segment(*arguments)
+            return segment(arguments)
 
         call = outer.call_function(run_engine, tuple(self._arguments))
         return {

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 
 from tenon import _torch_onnx
-from tenon._arrays import tensor_to_numpy
-from tenon._torch_nodes import is_integer
-from tenon._torch_weights import Watch, places_of
+from tenon._torch_nodes import is_integer, value_of
+from tenon._torch_weights import Places, QuickCheck, Watch, numpy_copy_of, places_of
 from tenon.engine import Engine
 from tenon.errors import BadInputError, CheckFailedError
 
 _LOG = logging.getLogger("tenon")
 _MOST_REBUILDS = 3  # For one weight. After that it is an input.
+_MOST_SHORTCUTS = 16  # For each engine. Several modules may share the memory of their weights.
 
 
 def stay_in_pytorch(what: str, why: str, options: Mapping[str, Any]) -> None:
@@ -31,6 +31,41 @@ def stay_in_pytorch(what: str, why: str, options: Mapping[str, Any]) -> None:
 class _Build:
     engine: Engine
     watch: Watch
+
+
+@dataclass(frozen=True)
+class _Shortcut:
+    """From the tensors of an earlier call to their engine."""
+
+    engine: Engine
+    is_untouched: QuickCheck
+
+
+class _Builds:
+    """The engines for one choice of which arguments are weights."""
+
+    def __init__(self, names: Sequence[str], is_weight: Sequence[bool]) -> None:
+        self.is_weight = is_weight
+        self.inputs = [(name, position) for position, name in enumerate(names) if not is_weight[position]]
+        self.by_places: dict[Places, _Build] = {}
+        self.shortcuts: dict[tuple[int, ...], _Shortcut] = {}
+        """By the ids of the weights."""
+
+    def drop(self, places: Places) -> None:
+        engine = self.by_places.pop(places).engine
+        self.shortcuts = {ids: each for ids, each in self.shortcuts.items() if each.engine is not engine}
+
+    def add_shortcut(self, build: _Build, arguments: Sequence[Any]) -> None:
+        if len(self.shortcuts) >= _MOST_SHORTCUTS * len(self.by_places):
+            del self.shortcuts[next(iter(self.shortcuts))]
+        weights = [*compress(arguments, self.is_weight)]
+        self.shortcuts[tuple(map(id, weights))] = _Shortcut(build.engine, build.watch.quick_check(weights))
+
+    def find(self, arguments: Sequence[Any]) -> Engine | None:
+        """Every call comes through here, with hundreds of weights: no loop over them may be Python's."""
+        weights = [*compress(arguments, self.is_weight)]
+        shortcut = self.shortcuts.get(tuple(map(id, weights)))
+        return shortcut.engine if shortcut and shortcut.is_untouched(weights) else None
 
 
 class Segment:
@@ -46,20 +81,20 @@ class Segment:
         self._changes: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._is_refused = self._has_warned = False
-        self._state = self._state_for(is_weight)
+        self._builds = _Builds(self._names, is_weight)
 
-    def __call__(self, *arguments: Any) -> Sequence[Any]:
-        is_weight, inputs, builds = self._state
-        weights = [*compress(arguments, is_weight)]
-        build = builds.get(places_of(weights))
-        if build is None or build.watch.changed(weights):
-            if self._is_refused:
-                return self._in_pytorch(arguments)
+    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        builds = self._builds
+        if (engine := builds.find(arguments)) is None:
             with self._lock:
-                self._update(arguments)
-            return self(*arguments)
+                if build := self._update(arguments):
+                    self._builds.add_shortcut(build, arguments)
+                builds = self._builds
+            if build is None:
+                return self._in_pytorch(arguments)
+            engine = build.engine
         try:
-            return [*build.engine.run({name: arguments[position] for name, position in inputs}).values()]
+            return [*engine.run({name: arguments[position] for name, position in builds.inputs}).values()]
         except BadInputError as error:
             outputs = self._in_pytorch(arguments)  # For a bad index, this raises what the caller expects.
             if not self._has_warned:
@@ -72,37 +107,34 @@ class Segment:
         outputs: Sequence[Any] = self._module(*(int(x) if is_integer(node) else x for node, x in pairs))
         return outputs
 
-    def _state_for(
-        self, is_weight: Sequence[bool]
-    ) -> tuple[list[bool], list[tuple[str, int]], dict[tuple[int, ...], _Build]]:
-        """One value, so that another thread never sees half of a change."""
-        inputs = [(name, position) for position, name in enumerate(self._names) if not is_weight[position]]
-        return list(is_weight), inputs, {}
-
-    def _update(self, arguments: Sequence[Any]) -> None:
-        is_weight, _, builds = self._state
+    def _update(self, arguments: Sequence[Any]) -> _Build | None:
+        """Gives the build for these weights, unless Tenon refuses the piece."""
+        is_weight, builds = self._builds.is_weight, self._builds.by_places
+        if self._is_refused and not builds:
+            return None
         weights, names = [*compress(arguments, is_weight)], [*compress(self._names, is_weight)]
         given, changed = places_of(weights), set()
-        for places, build in list(builds.items()):
-            if stale := build.watch.changed(weights) if places == given else build.watch.freed:
+        for places, watch in [(places, build.watch) for places, build in builds.items()]:
+            if stale := watch.changed(weights) if places == given else watch.freed:
                 changed |= stale
-                del builds[places]
-        if given in builds or self._is_refused:  # Another thread came first.
-            return
+                self._builds.drop(places)
+        if given in builds or self._is_refused:
+            return builds.get(given)
         self._changes.update(names[position] for position in changed)
         if restless := {name for name in names if self._changes[name] > _MOST_REBUILDS}:
             _LOG.warning("%d weights keep changing, and become inputs of a slower engine", len(restless))
-            self._state = self._state_for([name in names and name not in restless for name in self._names])
+            is_weight = [name in names and name not in restless for name in self._names]
+            self._builds = _Builds(self._names, is_weight)
         elif changed:
             _LOG.warning("building again, since %d weights have changed", len(changed))
-        self._build(arguments)
+        return self._build(arguments)
 
-    def _build(self, arguments: Sequence[Any]) -> None:
-        is_weight, positions, builds = self._state
-        weights = dict(compress(zip(self._names, arguments, strict=True), is_weight))
-        inputs = {name: arguments[position] for name, position in positions}
+    def _build(self, arguments: Sequence[Any]) -> _Build | None:
+        weights = dict(compress(zip(self._names, arguments, strict=True), self._builds.is_weight))
+        inputs = {name: arguments[position] for name, position in self._builds.inputs}
+        self._warn_if_unlike_trace(arguments)
         expected = self._in_pytorch(arguments)
-        sample = {name: tensor_to_numpy(tensor) for name, tensor in inputs.items()}
+        sample = {name: numpy_copy_of(tensor) for name, tensor in inputs.items()}
         try:
             engine = _torch_onnx.build(self._model, weights, data=[sample], **self._options)
             objection = _torch_onnx.disagreement(engine, engine.run(inputs), expected)
@@ -111,9 +143,20 @@ class Segment:
         if objection:
             stay_in_pytorch(f"a piece of {len(self._module.graph.nodes)} nodes", objection, self._options)
             self._is_refused = True
-        else:
-            tensors = list(weights.values())
-            builds[places_of(tensors)] = _Build(engine, Watch(tensors))
+            return None
+        tensors = list(weights.values())
+        build = self._builds.by_places[places_of(tensors)] = _Build(engine, Watch(tensors))
+        return build
+
+    def _warn_if_unlike_trace(self, arguments: Sequence[Any]) -> None:
+        """The graph may hold numbers and casts that PyTorch took from the weights as they were."""
+        pairs = zip(map(value_of, self._module.graph.find_nodes(op="placeholder")), arguments, strict=True)
+        weights = compress(pairs, self._builds.is_weight)
+        if any((traced.shape, traced.dtype) != (given.shape, given.dtype) for traced, given in weights):
+            _LOG.warning(
+                "a weight has a new shape or type, and PyTorch has not traced the model again, "
+                "so results may be wrong: call torch.compiler.reset()"
+            )
 
 
 def _precision_of(module: Any) -> str:

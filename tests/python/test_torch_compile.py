@@ -1,10 +1,12 @@
 """torch.compile(backend="tenon") does what eager PyTorch does. With strict, a fallback is an error."""
 
 import copy
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import tenon
 from torch_support import assert_same, compiled, convnet, torch, warnings_in
 
 pytestmark = pytest.mark.usefixtures("engines")
@@ -145,26 +147,84 @@ def through_data(model):
     model[0].weight.data += 1
 
 
+def transposed(model):
+    model[0].weight.data = model[0].weight.data.transpose(1, 2)
+
+
+def exchanged(model):
+    norm = model[1]
+    norm.weight.data, norm.bias.data = norm.bias.data, norm.weight.data
+
+
 CHANGES = {
     "in place": lambda model: model[0].weight.mul_(2),
     "through data": through_data,
     "new data": lambda model: setattr(model[6].bias, "data", model[6].bias + 1),
     "new parameter": lambda model: setattr(model[6], "bias", nn.Parameter(model[6].bias + 1)),
+    "new strides": transposed,
+    "exchanged": exchanged,
+    "through the storage": lambda model: model[6].bias.untyped_storage().fill_(0),
     "a buffer": lambda model: model[1].running_mean.sub_(1),
     "state dict": lambda model: model.load_state_dict(convnet("cpu").state_dict()),
 }
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_of_weights_is_seen(device, engines, change):
+@pytest.mark.parametrize("guard_filter", [None, torch.compiler.skip_guard_on_all_nn_modules_unsafe])
+def test_a_change_of_weights_is_seen(device, engines, change, guard_filter):
     model, x = convnet(device), torch.randn(2, 3, 9, 9, device=device)
-    fast = compiled(model)
+    fast = compiled(model, guard_filter_fn=guard_filter)
     before = fast(x)
     CHANGES[change](model)
     assert not torch.equal(before, model(x))
     for _ in range(2):
         assert_same(fast(x), model(x))
     assert len(engines) == 2
+
+
+def test_a_new_shape_that_pytorch_misses_is_reported(device, caplog):
+    model, x = nn.Sequential(nn.Linear(4, 4, bias=False)).to(device), torch.randn(2, 4, device=device)
+    fast = compiled(model, strict=False, guard_filter_fn=torch.compiler.skip_guard_on_all_nn_modules_unsafe)
+    fast(x)
+    model[0].weight.data = model[0].weight.data[:2]
+    assert_same(fast(x), model(x))
+    assert "torch.compiler.reset()" in warnings_in(caplog)[0]
+
+
+def test_modules_that_share_memory_take_turns_at_full_speed(device, engines, monkeypatch):
+    from tenon import _torch_segment
+
+    models, x = [convnet(device) for _ in range(3)], torch.randn(2, 3, 9, 9, device=device)
+    models[1].load_state_dict(models[0].state_dict(), assign=True)
+    pairs = [(compiled(model), model(x)) for model in models]
+    for fast, _ in pairs:
+        fast(x)
+    monkeypatch.setattr(_torch_segment, "places_of", lambda _: pytest.fail("the slow check ran"))
+    for fast, expected in pairs * 2:
+        assert_same(fast(x), expected)
+    assert len(engines) == 2
+
+
+def test_an_old_engine_is_freed_before_the_next_is_built(device, engines, monkeypatch):
+    layer, x = nn.Linear(4, 4).to(device), torch.randn(2, 4, device=device)
+    fast = compiled(layer)
+    fast(x)
+    old, build, alive = weakref.ref(engines.pop()), tenon.engine.build, []
+
+    def spy(*arguments, **options):
+        alive.append(old() is not None)
+        return build(*arguments, **options)
+
+    monkeypatch.setattr(tenon.engine, "build", spy)
+    layer.bias.add_(1)
+    fast(x)
+    assert alive == [False]
+
+
+def test_an_input_can_still_be_resized(device):
+    x, fast = torch.randn(2, device=device), compiled(lambda x: x.sin())
+    fast(x)
+    assert_same(fast(x.resize_(9).normal_()), x.sin())
 
 
 def test_weights_that_were_only_looked_at_need_no_build(device, engines):
