@@ -38,7 +38,9 @@ class Route:
         return Counter((step.multiply_adds, step.bytes) for step in steps)
 
 
-def routes(model: models.Model, network: Any, inputs: models.Tensors, **options: Any) -> Iterator[Route]:
+def routes(
+    model: models.Model, network: Any, inputs: models.Tensors, guard_filter: Any, **options: Any
+) -> Iterator[Route]:
     device = str(next(iter(inputs.values())).device)
 
     def of_engine(name: str, build: Callable[[], tenon.Engine]) -> Route:
@@ -70,7 +72,7 @@ def routes(model: models.Model, network: Any, inputs: models.Tensors, **options:
 
     torch.compiler.reset()
     start = time.perf_counter()
-    compiled = torch.compile(network, backend="tenon", options=options)
+    compiled = torch.compile(network, backend="tenon", options={**options, "guard_filter_fn": guard_filter})
     with mock.patch.object(tenon.engine, "build", record):
         compiled(*arguments)
     yield Route(
@@ -95,7 +97,9 @@ def compare(name: str, batch: int, arguments: argparse.Namespace) -> None:
     network, drawn = model.network(), model.inputs(batch)
     expected = models.as_tuple(network(*models.in_fp32(drawn)))
     inputs = {port: x.to(device) for port, x in zip(drawn, models.in_fp32(drawn), strict=True)}
-    found = list(routes(model, network, inputs, precision=arguments.precision, effort=arguments.effort))
+    guard_filter = torch.compiler.skip_guard_on_all_nn_modules_unsafe if arguments.no_module_guards else None
+    options = {"precision": arguments.precision, "effort": arguments.effort}
+    found = list(routes(model, network, inputs, guard_filter, **options))
     graphs = [CapturedInference(route.infer) for route in found] if device == "cuda" else []
     # They take turns, so that a busy moment of the machine meets all.
     calls = [[call_ms(route.infer, device) for route in found] for _ in range(arguments.rounds)]
@@ -121,6 +125,7 @@ def main() -> None:
     parser.add_argument("--precision", default="fp16")
     parser.add_argument("--effort", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-module-guards", action="store_true", help="for torch.compile")
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     if arguments.device == "cuda":
