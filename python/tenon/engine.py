@@ -99,7 +99,7 @@ class Engine:
     def refit(self, weights: Mapping[str, Any], data: Data | None = None) -> "Engine":
         """Returns a new engine with this one's kernels, and these NumPy arrays for some of its weights.
 
-        It is verified, on `data` if there is any, but nothing is tuned.
+        It is verified, on `data` if there is any, but nothing is tuned. `data` also calibrates 8 bits anew.
         """
         with _arrays.host_views(weights) as views, _native_data(data) as samples:
             return Engine(self._native.refit(views, samples))
@@ -166,6 +166,8 @@ class Engine:
 
 def _viewed(data: Iterable[Any]) -> Generator[tuple[Any, Any, int], None, None]:
     """Each sample's views are valid until the next is asked for."""
+    if isinstance(data, Mapping):
+        raise BadInputError("data: expected a list of samples, found one dict. Give [sample]")
     total = len(data) if isinstance(data, Sequence) else 0
     for sample in data:
         pair = sample if isinstance(sample, tuple) else (sample, {})

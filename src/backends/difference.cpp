@@ -50,8 +50,8 @@ Difference difference(const ir::Tensor& expected, const ir::Tensor& actual) {
   TENON_ASSERT(expected.shape() == actual.shape());
   const DType wider =
       size_of(expected.dtype()) >= size_of(actual.dtype()) ? expected.dtype() : actual.dtype();
-  return difference(ir::carrier_type(wider), expected.cast(wider).bytes().data(), actual.cast(wider).bytes().data(),
-                    expected.size());
+  return difference(ir::carrier_type(wider), expected.cast(wider).bytes().data(),
+                    actual.cast(wider).bytes().data(), expected.size());
 }
 
 }  // namespace tenon::backends

@@ -43,16 +43,6 @@ std::vector<float> ranges_in_cache(std::string_view text, std::span<const Reader
       missing.size(), needed.size(), fmt::join(missing, "', '"));
 }
 
-void require_numbers(const Sample& sample, const ir::Graph& graph) {
-  for (size_t position = 0; position < graph.inputs().size(); ++position) {
-    const ir::Tensor& input = sample.inputs.value()[position];
-    if (!is_float(input.dtype())) continue;
-    const ir::Tensor values = input.cast(DType::kFp32);
-    if (std::ranges::any_of(values.elements<float>(), [](float value) { return std::isnan(value); }))
-      throw bad_input("{}: input '{}' holds NaN", sample.name, graph.inputs()[position].name);
-  }
-}
-
 std::vector<ir::Value> tensors_of(std::span<const Readers> all) {
   std::vector<ir::Value> tensors;
   for (const Readers& readers : all) tensors.push_back(readers.input);
@@ -89,6 +79,8 @@ class Calibrator {
     };
     std::ranges::for_each(first, watch);
     while (const auto next = site_.options.samples(seen)) watch(adopt_sample(*next, model_));
+    site_.pool.for_each(std::ssize(gauges_),
+                        [&](int64_t gauge, int /*thread*/) { gauges_[gauge].end_watch(); });
     return seen;
   }
 
@@ -116,6 +108,16 @@ class Calibrator {
 
 }  // namespace
 
+void require_numbers(const Sample& sample, const ir::Graph& graph) {
+  for (size_t position = 0; position < graph.inputs().size(); ++position) {
+    const ir::Tensor& input = sample.inputs.value()[position];
+    if (!is_float(input.dtype())) continue;
+    const ir::Tensor values = input.cast(DType::kFp32);
+    if (std::ranges::any_of(values.elements<float>(), [](float value) { return std::isnan(value); }))
+      throw bad_input("{}: input '{}' holds NaN", sample.name, graph.inputs()[position].name);
+  }
+}
+
 Subject with_outputs(const Subject& subject, std::span<const ir::Value> values) {
   Subject exposed = subject;
   for (const ir::Value value : values) exposed.simplified.add_output(fmt::format("%{}", value.number), value);
@@ -135,7 +137,7 @@ ir::Calibrations calibrate(const Subject& subject, std::span<const Readers> read
   if (!first.empty()) {
     Calibrator calibrator(subject, readers, gauges, site);
     if (cached.empty() && options.precision == Precision::kInt8) calibrator.choose_smoothing(first);
-    site.log().debug("calibrated on {} samples", calibrator.watch_all(first));
+    site.log().info("calibrated on {} samples", calibrator.watch_all(first));
   }
 
   std::vector<ir::LayerCalibration> found(readers.size());

@@ -6,6 +6,9 @@
 
 namespace tenon::builder {
 
+// No code stands for NaN. `graph` names the inputs.
+void require_numbers(const Sample& sample, const ir::Graph& graph);
+
 // The subject, with these values of its simplified graph as further outputs.
 Subject with_outputs(const Subject& subject, std::span<const ir::Value> values);
 

@@ -109,9 +109,14 @@ bool can_be_upset_by_a_tie(const ir::Graph& graph) {
 
 std::set<ir::Value> find_smooth_results(const ir::Graph& graph, const std::set<ir::Value>& changed) {
   std::set<ir::Value> affected = changed, upset;
+  const auto is_affected = [&](ir::Value value) { return affected.contains(value); };
+  // A choice between values that do not change, as of indices in an ArgMax, changes by its condition alone.
+  const auto sources_of = [&](const ir::Node& node) {
+    return std::ranges::any_of(passed_on_by(node), is_affected) ? passed_on_by(node) : std::span(node.inputs);
+  };
   for (const ir::Node& node : graph.nodes()) {
     const auto reads = [&](const std::set<ir::Value>& values) {
-      return std::ranges::any_of(passed_on_by(node), [&](ir::Value input) { return values.contains(input); });
+      return std::ranges::any_of(sources_of(node), [&](ir::Value input) { return values.contains(input); });
     };
     if (!reads(affected)) continue;
     affected.insert(node.output());
@@ -122,7 +127,7 @@ std::set<ir::Value> find_smooth_results(const ir::Graph& graph, const std::set<i
   for (const ir::Port& output : graph.outputs()) results.insert(output.value);
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     if (upset.contains(node->output()) && results.erase(node->output()) > 0)
-      results.insert(passed_on_by(*node).begin(), passed_on_by(*node).end());
+      results.insert(sources_of(*node).begin(), sources_of(*node).end());
   }
   std::erase_if(results, [&](ir::Value value) { return !affected.contains(value); });
   return results;

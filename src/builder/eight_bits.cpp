@@ -1,6 +1,7 @@
 #include "builder/eight_bits.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "builder/promotion.h"
 #include "builder/sensitivity.h"
@@ -10,11 +11,55 @@
 namespace tenon::builder {
 namespace {
 
-bool has_own_scales(const ir::Graph& graph) {
+bool has_quantize_nodes(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [&](const ir::Node& node) {
-    return node.precision.multiplies_codes() ||
-           (node.as<ir::Quantize>() != nullptr && graph.constant(node.inputs[1]) != nullptr);
+    return node.as<ir::Quantize>() != nullptr && graph.constant(node.inputs[1]) != nullptr;
   });
+}
+
+// Returns false, and says why, if the model leaves nothing to calibrate.
+bool takes_calibration(const ir::Graph& graph, std::span<const quantization::Readers> readers,
+                       bool has_source_of_scales, const Site& site) {
+  const Precision precision = site.options.precision;
+  const auto own =
+      std::ranges::count_if(graph.nodes(), &ir::NodePrecision::multiplies_codes, &ir::Node::precision);
+  if (own > 0) {
+    size_t others = 0;
+    for (const quantization::Readers& group : readers) others += group.products.size();
+    site.log().info("{} convolutions and products have the model's own scales, and {} stay in floats", own,
+                    others);
+    if (site.options.calibration_cache)
+      site.log().warn("the calibration cache is of no use to a model with scales of its own");
+  } else if (readers.empty()) {
+    site.log().warn(
+        "nothing runs in {}: that takes a convolution or matrix product outside If and Loop, whose input is "
+        "fp32, fp16 or bf16, and whose second operand is constant and finite, with at most {} terms to a sum",
+        precision, ir::kMaxCodeDepth);
+  } else if (has_source_of_scales) {
+    return true;
+  } else if (has_quantize_nodes(graph)) {
+    site.log().warn("nothing runs in {}, since the model's own scales suit no product. Give samples (--data)",
+                    precision);
+  } else {
+    throw bad_input(
+        "{} needs scales: give samples of real inputs (--data), a calibration cache "
+        "(--calibration-cache), or a model with QuantizeLinear and DequantizeLinear nodes",
+        precision);
+  }
+  return false;
+}
+
+// Such a range says nothing of the values to come, and would round them all away.
+void exempt_layers_without_range(ir::Calibrations& calibrations, const ir::Graph& graph, const Log& log) {
+  ir::Sources layers;
+  for (auto& [layer, calibration] : calibrations) {
+    if (calibration.range > 0) continue;
+    calibration.exemption = ir::Exemption::kSensitive;
+    layers.push_back(layer);
+  }
+  if (!layers.empty())
+    log.warn("calibration gives the input of {} a range of zero, so it stays in floats",
+             some_of(layers, graph));
 }
 
 }  // namespace
@@ -31,31 +76,34 @@ void choose_8_bit_layers(PrecisionChoice& choice, const Subject& subject, std::s
   if (!has_8_bits(options.precision)) {
     if (options.calibration_cache)
       site.log().warn("the calibration cache is of no use in {}", options.precision);
+    if (options.calibration != BuildOptions().calibration)
+      site.log().warn("the method of calibration is of no use in {}", options.precision);
     return;
   }
-  if (has_own_scales(subject.simplified))
-    return site.log().info("the model has scales of its own, so nothing is calibrated");
   const std::vector<quantization::Readers> readers = quantization::find_readers(subject.simplified);
-  if (readers.empty())
-    return site.log().warn("nothing runs in {}, since no convolution or matrix product has constant weights",
-                           options.precision);
-
-  const bool is_calibrated = !choice.calibrations.empty();
-  if (!is_calibrated && given.empty() && !options.calibration_cache) {
-    throw bad_input(
-        "{} needs scales: give samples of real inputs (--data), a calibration cache "
-        "(--calibration-cache), or a model with QuantizeLinear and DequantizeLinear nodes",
-        options.precision);
-  }
-  if (!is_calibrated)
-    choice.calibrations =
-        site.log().timed("calibrating", [&] { return calibrate(subject, readers, given, site); });
+  const bool was_calibrated = !choice.calibrations.empty(), is_refit = site.workshop.precedent != nullptr;
+  const bool has_source_of_scales = was_calibrated || !given.empty() || options.calibration_cache;
+  if (!takes_calibration(subject.simplified, readers, has_source_of_scales, site)) return;
 
   // A tier is asked for to see its kernels run, fast or not.
   const bool wants_speed = !site.is_on_host() && !options.tier;
+  if (was_calibrated && (!is_refit || given.empty())) {
+    if (is_refit)
+      site.log().warn(
+          "without samples, the refit keeps its old scales, which suit only weights near the old ones");
+    if (wants_speed) exempt_stems(choice, readers);
+    return;
+  }
+  const ir::Calibrations earlier = std::exchange(choice.calibrations, site.log().timed("calibrating", [&] {
+    return calibrate(subject, readers, given, site);
+  }));
+  for (auto& [layer, calibration] : choice.calibrations) {
+    if (earlier.contains(layer) && earlier.at(layer).exemption == ir::Exemption::kSlower)
+      calibration.exemption = ir::Exemption::kSlower;
+  }
+  exempt_layers_without_range(choice.calibrations, subject.model.graph, site.log());
   if (wants_speed) exempt_stems(choice, readers);
-  if (is_calibrated) return;
-  if (wants_speed && options.effort > 0 && !ir::has_control(subject.simplified))
+  if (wants_speed && !is_refit && options.effort > 0 && !ir::has_control(subject.simplified))
     site.log().timed("timing both precisions", [&] { exempt_slower_layers(choice, subject, readers, site); });
   if (given.empty())
     return site.log().warn("without samples, the accuracy of {} is not measured", options.precision);

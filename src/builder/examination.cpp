@@ -1,6 +1,7 @@
 #include "builder/examination.h"
 
 #include "base/error.h"
+#include "builder/calibration.h"
 #include "builder/fingerprint.h"
 #include "builder/given_samples.h"
 #include "builder/judgement.h"
@@ -78,8 +79,7 @@ class PlanExaminer {
 
     Examination found{.checks = {result.comparison.report}, .fault = result.fault};
     if (reports && (is_first || !result.has_passed())) found.steps = profile_steps(compiled_, result, site_);
-    if (!result.fault && result.comparison.drift)
-      found.fault = blame_precision(compiled_, found.steps, result.comparison);
+    if (!result.fault && result.comparison.drift) found.fault = blame_drift(result, found.steps);
     if (!found.fault) return found;
     Fault& fault = *found.fault;
     if (!fault.step) fault.step = first_step_of(fault.layers);
@@ -89,6 +89,13 @@ class PlanExaminer {
   }
 
  private:
+  Fault blame_drift(const Verification& drifted, std::span<const StepCheck> steps) const {
+    Fault fault = blame_precision(compiled_, steps, drifted.comparison);
+    if (fault.cause != Cause::kRounding || purpose_ != Purpose::kReport) return fault;
+    return blame_8_bits(subject_, choice_in(compiled_.program->plan(), site_), drifted, site_)
+        .value_or(fault);
+  }
+
   GroundTruth& truth_for(const Sample& sample) {
     if (!truth_ || truth_bindings_ != sample.bindings)
       truth_.emplace(subject_.model, std::span(&sample, 1), site_);
@@ -190,7 +197,11 @@ Examination examine(const Program& program, const ir::Graph& imported, BuildOpti
       request.shapes.empty() ? samples_to_check(subject.model)
                              : std::vector<Sample>{{runtime::bind_named_shapes(plan, request.shapes)}};
   const auto sample_at = [&](int64_t position) {
-    if (request.samples) return given_sample(request.samples, position, plan);
+    if (request.samples) {
+      std::optional<Sample> given = given_sample(request.samples, position, plan);
+      if (given && !plan.calibrations.empty()) require_numbers(*given, subject.model.graph);
+      return given;
+    }
     return position < std::ssize(made_up) ? std::optional(made_up[position]) : std::nullopt;
   };
   if (plan.needs_host()) {

@@ -43,6 +43,8 @@ class Probe {
       for (size_t result = 0; result < results.size(); ++result) {
         if (results[result].shape() != exact_[sample][result].shape()) continue;
         const backends::Difference found = backends::difference(exact_[sample][result], results[result]);
+        if (found.mismatches > 0)
+          worst = std::max(worst, 1.0);  // NaN or infinity leaves nothing of a result.
         worst = std::max(
             worst, share_of({"", found.relative_l2(kOutputFloor), found.worst_element(kOutputFloor)}, 1));
       }

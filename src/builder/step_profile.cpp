@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "builder/true_values.h"
+#include "quantization/readers.h"
+#include "quantization/rewrite.h"
 
 namespace tenon::builder {
 namespace {
@@ -88,6 +90,37 @@ Fault blame_precision(const Compiled& compiled, std::span<const StepCheck> steps
   return fault_at(Cause::kRounding, first - steps.begin(),
                   fmt::format("is right on its own, but its error of {:.2g} is the {}", error_of(*first),
                               is_past ? "first past the tolerance" : "largest"));
+}
+
+std::optional<Fault> blame_8_bits(const Subject& subject, const PrecisionChoice& choice,
+                                  const Verification& drifted, const Site& site) {
+  if (choice.calibrations.empty()) return std::nullopt;
+  std::vector<quantization::Readers> readers = quantization::find_readers(subject.simplified);
+  std::erase_if(readers, [&, kept = choice.kept_from_8_bits()](const quantization::Readers& group) {
+    return !choice.calibrations.contains(group.layers[0]) || kept[group.layers[0]];
+  });
+  std::set<ir::Value> inputs;
+  for (const quantization::Readers& group : readers) inputs.insert(group.input);
+  const TrueValues truth = find_true_values(subject.simplified, drifted.sample, inputs, site);
+
+  std::optional<Fault> fault;
+  double worst = 0;
+  for (const quantization::Readers& group : readers) {
+    if (!truth.kept.contains(group.input)) continue;
+    const ir::Tensor values = truth.kept.at(group.input).cast(DType::kFp32);
+    const ir::LayerCalibration& calibration = choice.calibrations.at(group.layers[0]);
+    const double error = quantization::error_as_codes(values, calibration.scales, group.channel_axis);
+    if (!(error > worst)) continue;
+    worst = error;
+    fault =
+        Fault{Cause::kRounding,
+              fmt::format("{}: 8 bits change the input of {} most, by {:.2g}. It reaches {:.3g}, and its "
+                          "calibrated range is {:.3g}",
+                          drifted.comparison.drift.value_or(""), subject.simplified.describe(group.layers),
+                          error, values.largest_finite(), calibration.range),
+              group.layers};
+  }
+  return fault;
 }
 
 }  // namespace tenon::builder

@@ -42,7 +42,7 @@ bool needs_answer(Verification& verification, std::vector<CheckInfo>& checks) {
   if (verification.fault) throw check_failed("{}", verification.fault->message);
   Comparison& comparison = verification.comparison;
   if (comparison.drift && !verification.sample.judges_precision)
-    comparison.excuse("real inputs have chosen the precisions, and made-up ones drift");
+    comparison.excuse("the precisions are meant for real inputs, and made-up ones drift");
   checks.push_back(comparison.report);
   return comparison.drift.has_value();
 }

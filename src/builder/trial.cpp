@@ -144,7 +144,8 @@ void Trial::check(const backends::Tactic& tactic, const backends::Executable& ex
   run(call, actual_);
   const std::optional<DType> codes = job_.task.result_codes();
   const DType dtype = codes.value_or(job_.task.output().dtype);
-  backends::Difference found = site_.stream.compare(dtype, expected_, actual_, padded_bytes_ / size_of(dtype));
+  backends::Difference found =
+      site_.stream.compare(dtype, expected_, actual_, padded_bytes_ / size_of(dtype));
   if (codes && !is_compact(*codes)) found.mismatches = 0;  // They may be a step apart.
   if (is_within_rounding(found, job_.task)) return;
 

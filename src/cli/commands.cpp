@@ -81,6 +81,9 @@ void build_command(const ModelRequest& request, fs::path output, const fs::path&
     if (fs::weakly_canonical(fs::absolute(cache)) == fs::weakly_canonical(fs::absolute(output)))
       throw usage_error("{}: the cache would replace the engine; give one of them another name",
                         cache.string());
+    const Precision precision = request.options.precision;
+    if (!request.is_engine() && precision != Precision::kInt8 && precision != Precision::kFp8)
+      throw usage_error("--save-calibration-cache needs --precision int8 or fp8");
   }
 
   const auto start = std::chrono::steady_clock::now();

@@ -90,8 +90,8 @@ void add_image_options(CLI::App& command, ModelArguments& arguments) {
   const auto store = [&format](const std::pair<int64_t, int64_t>& size) {
     std::tie(format.height, format.width) = size;
   };
-  CLI::Option* size = command.add_option_function<std::pair<int64_t, int64_t>>("--image-size", store,
-                                                                               "Stretch each to this size");
+  CLI::Option* size = command.add_option_function<std::pair<int64_t, int64_t>>(
+      "--image-size", store, "Stretch each to an input of 1x3xHEIGHTxWIDTH");
   size->type_name("HEIGHTxWIDTH")->delimiter('x')->needs("--data");
   add_pixel_options(command, format.channels, format.mean, format.deviation);
   for (const char* name : {"--channels", "--mean", "--deviation"}) command.get_option(name)->needs(size);

@@ -139,17 +139,16 @@ void print_check(const CheckInfo& check) {
 }
 
 // All of a few. Of many, the last, which is the one that has failed if any has, or else the worst.
-void print_checks(const CheckReport& report) {
+void print_checks(const std::vector<CheckInfo>& checks, bool has_failed) {
   constexpr size_t kShown = 4;
-  const std::vector<CheckInfo>& checks = report.checks;
   if (checks.size() <= kShown) return void(std::ranges::for_each(checks, print_check));
   const auto error_of = [](const CheckInfo& check) {
     return check.outputs.empty() ? 0
                                  : std::ranges::max(check.outputs, {}, &OutputError::relative_l2).relative_l2;
   };
   fmt::print("\n{} samples were checked, and this is the {}\n", checks.size(),
-             report.finding ? "first to fail" : "worst");
-  print_check(report.finding ? checks.back() : *std::ranges::max_element(checks, {}, error_of));
+             has_failed ? "first to fail" : "worst");
+  print_check(has_failed ? checks.back() : *std::ranges::max_element(checks, {}, error_of));
 }
 
 void print_steps_up_to(const CheckReport& report, int last) {
@@ -256,7 +255,7 @@ class TextReport final : public Report {
     print_heading(engine);
     print_ports(engine);
     print_totals(engine);
-    std::ranges::for_each(engine.checks, print_check);
+    print_checks(engine.checks, /*has_failed=*/false);
     fmt::print("\nWrote {} ({}) in {:.1f} s\n", file.string(),
                bytes_text(static_cast<int64_t>(std::filesystem::file_size(file))), seconds);
   }
@@ -281,7 +280,7 @@ class TextReport final : public Report {
   void checked(const CheckReport& report) const override {
     print_heading(report.description);
     print_totals(report.description);
-    print_checks(report);
+    print_checks(report.checks, report.finding.has_value());
     print_verdict(report);
   }
 

@@ -13,6 +13,7 @@ namespace tenon::quantization {
 namespace {
 
 constexpr float kStepsInRange = 127;
+constexpr size_t kQuotedBytes = 80;
 
 std::pair<std::string, float> read_entry(std::string_view line) {
   const size_t colon = line.rfind(':');
@@ -21,7 +22,8 @@ std::pair<std::string, float> read_entry(std::string_view line) {
   const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
   // Fewer digits are a line cut short, unless they are a zero.
   if (failure != std::errc() || end != digits.data() + digits.size() || (digits.size() != 8 && bits != 0))
-    throw bad_input("expected a tensor's name, a colon and 8 hexadecimal digits, found '{:.80}'", line);
+    throw bad_input("expected a tensor's name, a colon and 8 hexadecimal digits, found {:?}",
+                    line.substr(0, kQuotedBytes));
   const float range = std::bit_cast<float>(bits) * kStepsInRange;
   return {std::string(trimmed(line.substr(0, colon))), range};
 }
@@ -37,7 +39,8 @@ Ranges read_cache(std::string_view text) {
     if (line.empty()) continue;
     with_context(fmt::format("the calibration cache, line {}", number), [&] {
       if (!std::exchange(has_heading, true)) {
-        if (!line.starts_with("TRT-")) throw bad_input("expected 'TRT-' and a version, found '{:.80}'", line);
+        if (!line.starts_with("TRT-"))
+          throw bad_input("expected 'TRT-' and a version, found {:?}", line.substr(0, kQuotedBytes));
         return;
       }
       const auto [name, range] = read_entry(line);

@@ -45,6 +45,10 @@ void Gauge::watch(const ir::Tensor& values) {
   });
 }
 
+void Gauge::end_watch() {
+  if (!factors_.empty() && !lessens_noise(factors_, readers_, channels_)) factors_.clear();
+}
+
 bool Gauge::is_finite() const {
   return std::ranges::all_of(channels_, [](const Moments& channel) { return std::isfinite(channel.sum); });
 }

@@ -18,6 +18,8 @@ class Gauge {
   void end_preview();
 
   void watch(const ir::Tensor& values);
+  // Drops a smoothing that the later samples have turned into a loss.
+  void end_watch();
   // False once it has seen NaN or infinity.
   bool is_finite() const;
 

@@ -1,9 +1,12 @@
 #include "quantization/rewrite.h"
 
+#include "ir/compact.h"
 #include "passes/dead_code.h"
 #include "passes/simplify.h"
+#include "quantization/statistics.h"
 #include "quantization/weights.h"
 
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -187,6 +190,23 @@ class Quantizer {
 };
 
 }  // namespace
+
+double error_as_codes(const ir::Tensor& values, const ir::InputScales& scales, int channel_axis) {
+  const std::optional<ir::FloatFormat> format = ir::float_format(scales.codes);
+  const auto rounded = [&](double steps) -> double {
+    if (format) return ir::decode(scales.codes, ir::encode(*format, steps, /*saturates=*/true));
+    const auto [lowest, highest] = ir::integer_range(scales.codes);
+    return std::clamp(std::round(steps), static_cast<double>(lowest - scales.zero),
+                      static_cast<double>(highest - scales.zero));
+  };
+  double lost = 0, whole = 0;
+  for_each_by_channel(values, channel_axis, [&](int64_t channel, double value) {
+    const double step = scales.steps[channel % scales.steps.size()];
+    lost += std::pow(rounded(value / step) * step - value, 2);
+    whole += value * value;
+  });
+  return whole > 0 ? std::sqrt(lost / whole) : 0;
+}
 
 ir::Graph quantize_layers(const ir::Graph& graph, const ir::Calibrations& calibrations,
                           const std::vector<bool>& kept, ThreadPool& pool) {

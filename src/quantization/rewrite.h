@@ -13,6 +13,9 @@ constexpr float largest_code(DType type) { return type == DType::kInt8 ? 127 : 4
 // Never so small that its reciprocal, or its product with another, would leave the range of FP32.
 inline float step_for(float range, float steps) { return std::max(range / steps, 0x1p-50F); }
 
+// The relative L2 error that these scales leave in an FP32 tensor, by rounding and by clipping.
+double error_as_codes(const ir::Tensor& values, const ir::InputScales& scales, int channel_axis);
+
 // Makes the products of these layers multiply codes. Weights get a scale for each filter, and a bias takes
 // away the mean error that their rounding leaves. A product of several layers changes only if none is `kept`.
 ir::Graph quantize_layers(const ir::Graph& graph, const ir::Calibrations& calibrations,

@@ -81,4 +81,10 @@ std::vector<float> choose_smoothing(const Readers& readers, std::span<const Mome
   return best;
 }
 
+bool lessens_noise(const std::vector<float>& factors, const Readers& readers,
+                   std::span<const Moments> channels) {
+  return rounding_noise(readers, channels, factors) <
+         rounding_noise(readers, channels, std::vector<float>(factors.size(), 1));
+}
+
 }  // namespace tenon::quantization

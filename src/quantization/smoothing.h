@@ -12,4 +12,7 @@ namespace tenon::quantization {
 std::vector<float> choose_smoothing(const Readers& readers, std::span<const Moments> channels,
                                     const std::vector<float>& peaks);
 
+bool lessens_noise(const std::vector<float>& factors, const Readers& readers,
+                   std::span<const Moments> channels);
+
 }  // namespace tenon::quantization

@@ -26,9 +26,18 @@ bool has_extension(const fs::path& path, std::string_view extension) {
   return lower_case(path.extension().string()) == extension;
 }
 
-bool is_image(const fs::path& path) {
-  return has_extension(path, ".jpg") || has_extension(path, ".jpeg") || has_extension(path, ".png");
+bool has_any_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::any_of(extensions,
+                             [&](std::string_view extension) { return has_extension(path, extension); });
 }
+
+// Also of the formats that cannot be read, which must be refused rather than left out.
+bool is_image(const fs::path& path) {
+  return has_any_extension(
+      path, {".jpg", ".jpeg", ".jfif", ".png", ".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"});
+}
+
+bool holds_text(const fs::path& path) { return has_any_extension(path, {".txt", ".md", ".json"}); }
 
 // Sorts "2" before "10": each number is given the length of the longest name that a file can have.
 std::pair<std::string, std::string> natural_key(const fs::path& path) {
@@ -81,6 +90,29 @@ struct Listing {
     return position_in(path, "input_") ? onnx_inputs : others;
   }
 };
+
+bool holds_arrays(const fs::path& folder) {
+  const Listing listing(folder);
+  const auto leads_to_arrays = [](const fs::path& inner) {
+    return !fs::is_symlink(inner) && holds_arrays(inner);
+  };
+  return !listing.npy_inputs.empty() || !listing.onnx_inputs.empty() || !listing.outputs.empty() ||
+         std::ranges::any_of(listing.folders, leads_to_arrays);
+}
+
+// Those of the folder itself, or else of one folder for each class. The classes take turns, so that the first
+// samples are typical. Labels may lie beside them.
+Paths find_images(const Listing& listing) {
+  if (!listing.images.empty()) return listing.images;
+  std::multimap<size_t, fs::path> by_turn;
+  for (const fs::path& folder : listing.folders) {
+    const Paths own = Listing(folder).images;
+    for (size_t turn = 0; turn < own.size(); ++turn) by_turn.emplace(turn, own[turn]);
+  }
+  Paths images;
+  for (const auto& [turn, path] : by_turn) images.push_back(path);
+  return images;
+}
 
 Error mixed(const fs::path& one, const fs::path& other) {
   return bad_input("expected samples in one layout, but found both {} and {}", one.string(), other.string());
@@ -151,18 +183,20 @@ std::vector<SampleFiles> find_samples(const fs::path& folder) {
   }
 
   std::vector<SampleFiles> samples;
+  if (listing.npy_inputs.empty() && std::ranges::none_of(listing.folders, holds_arrays)) {
+    for (const fs::path& file : find_images(listing)) samples.push_back({file.string(), {{file}}});
+    if (!samples.empty()) return samples;
+  }
   if (listing.npy_inputs.empty()) {
     // ONNX's layout keeps the model and its notes beside these.
     for (const fs::path& inner : listing.folders) samples.push_back(folder_as_sample(inner, Listing(inner)));
   } else {
     if (!listing.folders.empty()) throw mixed(listing.npy_inputs.front(), listing.folders.front());
     if (!listing.images.empty()) throw mixed(listing.npy_inputs.front(), listing.images.front());
-    if (!listing.others.empty()) throw mixed(listing.npy_inputs.front(), listing.others.front());
+    if (const auto other = std::ranges::find_if_not(listing.others, holds_text);
+        other != listing.others.end())
+      throw mixed(listing.npy_inputs.front(), *other);
     for (const fs::path& file : listing.npy_inputs) samples.push_back({file.string(), {{file}}});
-  }
-  if (samples.empty()) {
-    // Labels often lie beside images.
-    for (const fs::path& file : listing.images) samples.push_back({file.string(), {{file}}});
   }
   if (samples.empty()) {
     throw bad_input("{}: expected a .npy file, an image or a folder for each sample, but found {}",

@@ -98,6 +98,22 @@ TEST_F(SampleFolder, MustHoldSamples) {
   EXPECT_TRUE(refused({"first", "expected a sample"}));
 }
 
+TEST_F(SampleFolder, MayHaveLabelsBesideItsSamples) {
+  put_npy("arrays/a.npy", 1);
+  put("arrays/labels.txt", "");
+  EXPECT_THAT(contents("arrays"), ElementsAre("=1 -> "));
+  put("photos/a.jpg", "");
+  put("photos/labels/a.txt", "");
+  EXPECT_TRUE(is_refused([&] { contents("photos"); }, {"a.jpg", "an empty file"}));
+}
+
+TEST_F(SampleFolder, TakesClassesOfImagesInTurnAndLeavesNoneOut) {
+  for (const char* name : {"cats/1.jpg", "cats/2.webp", "dogs/1.jfif"}) put(name, "");
+  const Samples samples = read_samples(folder.path());
+  EXPECT_TRUE(is_refused([&] { samples(1); }, {"1.jfif"}));
+  EXPECT_TRUE(is_refused([&] { samples(2); }, {"2.webp"}));
+}
+
 TEST_F(SampleFolder, MustHaveOneLayout) {
   put_npy("a.npy", 1);
   put("b.npz", "");

@@ -29,9 +29,11 @@ template <class Code, int kZero, int kLanes>
 INLINE auto round_to_code(const float (&values)[kLanes]) {
   Run<CarrierOf<Code>, kLanes> run{};
   if constexpr (kZero == 0 && kLanes % 4 == 0 && requires { round_four<Code>(values); }) {
-    UNROLL for (int word = 0; word < kLanes / 4; ++word) run.words[word] = round_four<Code>(values + 4 * word);
+    UNROLL for (int word = 0; word < kLanes / 4; ++word) run.words[word] =
+        round_four<Code>(values + 4 * word);
   } else {
-    UNROLL for (int lane = 0; lane < kLanes; ++lane) run.insert(lane, round_to_code<Code, kZero>(values[lane]));
+    UNROLL for (int lane = 0; lane < kLanes; ++lane)
+        run.insert(lane, round_to_code<Code, kZero>(values[lane]));
   }
   return run;
 }

@@ -74,8 +74,7 @@ INLINE e4m3 round_to_e4m3(float value) {
 // Four floats as the codes of a word, as round_to_code gives them without a zero point.
 #if __CUDA_ARCH__ >= 800
 template <class Code>
-  requires kIsSame<Code, int8> || kIsSame<Code, uint8>
-INLINE uint32 round_four(const float* values) {
+requires kIsSame<Code, int8> || kIsSame<Code, uint8> INLINE uint32 round_four(const float* values) {
   uint32 word = 0;
   UNROLL for (int low = 2; low >= 0; low -= 2) {
     // The assembler makes one instruction of the three.
@@ -92,8 +91,7 @@ INLINE uint32 round_four(const float* values) {
 
 #if __CUDA_ARCH__ >= 890
 template <class Code>
-  requires kIsSame<Code, e4m3>
-INLINE uint32 round_four(const float* values) {
+requires kIsSame<Code, e4m3> INLINE uint32 round_four(const float* values) {
   uint32 word;
   asm("{ .reg .b16 low, high;"
       "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
