@@ -32,6 +32,7 @@ if(TENON_WERROR)
 endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Systems)
 include(Layers)
 include(Release)
 

@@ -10,7 +10,7 @@ RUN_PYTHON := PYTHONPATH=$(BUILD)/python $(VENV)/bin/python
 # Leaves one line with the reason, for any number of tests that GoogleTest skips in a row.
 FOLD_SKIPS := sed -u '/: Skipped$$/d; /^[0-9]*: $$/d' | uniq
 
-.PHONY: all product configure demo test test-ray fuzz reference operator-table bench package wheel lint format clean
+.PHONY: all product configure demo test test-ray windows arm test-windows test-arm cross-check fuzz reference operator-table bench package wheel lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -38,6 +38,23 @@ test: all $(NODE_TESTS)
 test-ray: product
 	@scripts/setup.sh test
 	$$(scripts/isolated.sh true && echo scripts/isolated.sh) $(VENV)/bin/pytest tests/ray $(ARGS)
+
+windows arm:
+	@scripts/setup.sh build
+	@scripts/setup.sh $@
+	@scripts/cross_dependencies.sh $@
+	@cmake --preset $@ --log-level=WARNING -DPython_EXECUTABLE="$$(realpath -s $(VENV))/bin/python"
+	cmake --build --preset $@
+	cpack --config build/$@/CPackConfig.cmake
+	$(if $(filter windows,$@),$(VENV)/bin/python scripts/windows_wheel.py build/windows dist)
+
+test-windows test-arm: test-%: %
+	GTEST_BRIEF=1 ctest --test-dir build/$* --parallel 2 --verbose --no-tests=error | $(FOLD_SKIPS)
+	$(VENV)/bin/pytest tests/platforms -k $* $(ARGS)
+
+cross-check:
+	@scripts/setup.sh cross-check
+	@scripts/cross_check.sh
 
 FUZZERS ?= onnx fold engine npy options
 FUZZ_SECONDS ?= 600

@@ -1,29 +1,41 @@
 # Installs bin/, lib/ and include/ as a tree that works from any folder. A wheel holds this tree beside the
 # Python package.
 
-# Unlike RUNPATH, an RPATH also serves the libraries that the bundled libraries need.
-# The build tree has the same layout. A path of its own would end in an empty entry, meaning the current folder.
 set(clients tenon_cli tenon_trtexec)
 if(TARGET tenon_onnxruntime)
   list(APPEND clients tenon_onnxruntime)
 endif()
-foreach(target tenon ${clients})
-  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/../lib/tenon")
-  set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
-endforeach()
 
-install(TARGETS tenon EXPORT Tenon RUNTIME_DEPENDENCY_SET bundled LIBRARY DESTINATION lib
-        INCLUDES DESTINATION include)
-install(TARGETS ${clients} RUNTIME_DEPENDENCY_SET bundled RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(DIRECTORY include/tenon DESTINATION include)
+if(WIN32)
+  install(TARGETS tenon EXPORT Tenon RUNTIME DESTINATION bin ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
+  install(TARGETS ${clients} RUNTIME DESTINATION bin)
+  include(windows/Runtime)
+else()
+  # Unlike RUNPATH, an RPATH also serves the libraries that the bundled libraries need.
+  # The build tree has the same layout. A path of its own would end in an empty entry, meaning the current folder.
+  foreach(target tenon ${clients})
+    target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/../lib/tenon")
+    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+  endforeach()
+  # CMake cannot follow the dependencies of a library for another processor.
+  if(NOT CMAKE_CROSSCOMPILING)
+    set(bundle RUNTIME_DEPENDENCY_SET bundled)
+  endif()
+  install(TARGETS tenon EXPORT Tenon ${bundle} LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+  install(TARGETS ${clients} ${bundle} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
-# A wheel gets them from auditwheel, under names that no other package in the process can have.
-if(NOT SKBUILD)
   # In lib/ itself, under /usr/local, they would replace the system's copies for every program.
-  install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib/tenon
-          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+  # A wheel gets them from auditwheel, under names that no other package in the process can have.
+  if(bundle AND NOT SKBUILD)
+    install(${bundle} DESTINATION lib/tenon
+            PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+  elseif(TENON_CROSS_DEPENDENCIES)
+    file(COPY ${TENON_CROSS_DEPENDENCIES}/lib/libexif.so.12 DESTINATION ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tenon)
+    install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tenon DESTINATION lib)
+  endif()
 endif()
+install(DIRECTORY include/tenon DESTINATION include)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMajorVersion)
@@ -46,11 +58,20 @@ foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotobu
     install(FILES ${notice} DESTINATION ${licenses} RENAME ${library})
   endif()
 endforeach()
+if(MINGW)
+  install(FILES /usr/share/doc/gcc-mingw-w64-base/copyright DESTINATION ${licenses} RENAME gcc OPTIONAL)
+  install(FILES /usr/share/doc/mingw-w64-common/copyright DESTINATION ${licenses} RENAME mingw-w64 OPTIONAL)
+endif()
 # libexif's notice only points to it.
 install(FILES /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licenses} OPTIONAL)
 
-set(CPACK_GENERATOR TGZ)
-set(CPACK_PACKAGE_FILE_NAME tenon-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+if(WIN32)
+  set(CPACK_GENERATOR ZIP)
+else()
+  set(CPACK_GENERATOR TGZ)
+endif()
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+set(CPACK_PACKAGE_FILE_NAME tenon-${PROJECT_VERSION}-${system}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/package)
 set(CPACK_OUTPUT_FILE_PREFIX ${PROJECT_SOURCE_DIR}/dist)
 set(CPACK_STRIP_FILES ON)

@@ -4,7 +4,7 @@
 # that USES does not reach stops the configuration, which keeps dependencies pointing one way.
 function(tenon_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
+  tenon_sources(sources *.cpp *.h)
   add_library(tenon_${name} STATIC ${sources})
   target_include_directories(tenon_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(tenon_${name} PUBLIC ${layer_LINKS})

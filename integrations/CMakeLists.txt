@@ -3,20 +3,28 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)
-file(GLOB sources CONFIGURE_DEPENDS common/*.cpp common/*.h)
+tenon_sources(sources common/*.cpp common/*.h ${cli}/system_calls_*.cpp)
 add_library(tenon_dropin STATIC ${sources} ${cli}/console.cpp ${cli}/files.cpp ${cli}/release.cpp ${cli}/syntax.cpp)
 target_include_directories(tenon_dropin PUBLIC common ${cli})
 target_link_libraries(tenon_dropin PUBLIC tenon fmt::fmt tenon_release_header)
-# As for the command: a library of another release must be refused before any of its functions is looked up.
-target_compile_options(tenon_dropin PUBLIC -fplt $<$<CONFIG:Release>:-Os>)
-target_link_options(tenon_dropin PUBLIC LINKER:-z,lazy)
+if(NOT WIN32)
+  # As for the command: a library of another release must be refused before any of its functions is looked up.
+  target_compile_options(tenon_dropin PUBLIC -fplt)
+  target_link_options(tenon_dropin PUBLIC LINKER:-z,lazy)
+endif()
+target_compile_options(tenon_dropin PUBLIC $<$<CONFIG:Release>:-Os>)
 set_property(SOURCE ${cli}/release.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB sources CONFIGURE_DEPENDS trtexec/*.cpp trtexec/*.h)
-add_executable(tenon_trtexec ${sources})
+tenon_program(tenon_trtexec ${sources})
 target_link_libraries(tenon_trtexec PRIVATE tenon_dropin nlohmann_json::nlohmann_json)
 set_target_properties(tenon_trtexec PROPERTIES OUTPUT_NAME tenon-trtexec)
 add_custom_target(integrations DEPENDS tenon_trtexec)
+
+# The provider is for Linux alone.
+if(WIN32)
+  return()
+endif()
 
 find_path(TENON_ORT_INCLUDE_DIR onnxruntime_ep_c_api.h NO_DEFAULT_PATH
           PATHS ${ORT_ROOT} $ENV{ORT_ROOT} ${PROJECT_SOURCE_DIR}/build/onnxruntime

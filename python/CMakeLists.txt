@@ -1,7 +1,17 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(TENON_WINDOWS_PYTHON)
+  # FindPython would give the builder's headers, since it asks an interpreter that it can run.
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+  set(Python_INCLUDE_DIRS ${TENON_WINDOWS_PYTHON}/include)
+  add_library(Python::Module INTERFACE IMPORTED)
+  target_link_libraries(Python::Module INTERFACE ${TENON_WINDOWS_PYTHON}/python311.dll)
+  target_compile_definitions(Python::Module INTERFACE MS_WIN64) # pyconfig.h defines it only for MSVC.
+  set(NB_SUFFIX .cp311-win_amd64.pyd)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/*.h)
 nanobind_add_module(tenon_python NB_SUPPRESS_WARNINGS ${sources})
@@ -27,7 +37,9 @@ file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ntenon = tenon.
 add_custom_command(TARGET tenon_python POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_BINARY_DIR}/release/release.txt ${package})
 
-if(SKBUILD)
-  install(TARGETS tenon_python LIBRARY DESTINATION .)
-  install(FILES ${package}/release.txt DESTINATION .)
+# Only a wheel holds these.
+if(NOT SKBUILD)
+  set(on_request COMPONENT python EXCLUDE_FROM_ALL)
 endif()
+install(TARGETS tenon_python LIBRARY DESTINATION . ${on_request})
+install(FILES ${package}/release.txt DESTINATION . ${on_request})

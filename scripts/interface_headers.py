@@ -117,7 +117,7 @@ def _for_readers(header: str) -> str:
         r"#ifdef __cplusplus.*?#endif\n",
         r"^(#|namespace |\}  // namespace|/\* NOLINT)[^\n]*\n",
         r"\n private:.*?(?=^\};)",
-        r"TENON_API | +// NOLINT[^\n]*",
+        r"TENON_(PLUGIN_)?API | +// NOLINT[^\n]*",
     ):
         header = re.sub(noise, "", header, flags=re.DOTALL | re.MULTILINE)
     return re.sub(r"\n{3,}", "\n\n", header).strip()

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs what is missing for one purpose: Debian or Ubuntu packages, and Python packages in $VENV.
 #
-#   scripts/setup.sh system|build|demo|test|bench|wheel|lint|fuzz
+#   scripts/setup.sh system|build|demo|test|bench|wheel|lint|fuzz|windows|arm|cross-check
 #
-# "system" is the compiler and C++ libraries alone, and "fuzz" adds Clang. The others are dependency groups of pyproject.toml.
+# "system" is the compiler and C++ libraries alone, "fuzz" adds Clang, and "cross-check" two cross compilers.
+# The others are dependency groups of pyproject.toml.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-readonly purpose=${1:?expected system, build, demo, test, bench, wheel, lint or fuzz}
+readonly purpose=${1:?expected system, build, demo, test, bench, wheel, lint, fuzz, windows, arm or cross-check}
 readonly venv=${VENV:-build/venv}
 
 install_system_packages() {
@@ -81,11 +82,15 @@ packages=(ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv
 [[ $purpose == lint ]] && packages+=(clang-format-14 clang-tidy shellcheck)
 [[ $purpose == fuzz ]] && packages+=(clang-14 libclang-rt-14-dev llvm-14)
 [[ $purpose == test ]] && packages+=(pkg-config iproute2)
+[[ $purpose == windows || $purpose == cross-check ]] && packages+=(g++-mingw-w64-x86-64-posix)
+[[ $purpose == arm || $purpose == cross-check ]] && packages+=(g++-aarch64-linux-gnu)
+[[ $purpose == windows ]] && packages+=(dpkg-dev wine wine64)
+[[ $purpose == arm ]] && packages+=(dpkg-dev qemu-user)
 # Ubuntu has Chromium only as a snap. Without it, the tests of the page are skipped.
 [[ $purpose == test ]] && grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)
 install_system_packages "${packages[@]}"
 
-if [[ $purpose != system && $purpose != fuzz ]]; then
+if [[ $purpose != system && $purpose != fuzz && $purpose != cross-check ]]; then
   driver=$(driver_cuda)
   cuda=$((driver == 12 ? 12 : 13))
   groups=$(dependency_groups)
@@ -93,4 +98,5 @@ if [[ $purpose != system && $purpose != fuzz ]]; then
   install_python_packages "${groups[@]}"
   expose_nvrtc
   [[ $purpose != build ]] || "$venv/bin/python" scripts/fetch_ort_headers.py build/onnxruntime
+  [[ $purpose != windows ]] || "$venv/bin/python" scripts/fetch_windows_python.py build/windows-python
 fi

@@ -114,7 +114,7 @@ typedef struct tenon_operator {
 } tenon_operator;
 
 /** A plugin defines this. It gives the operator at a position, and null past the last. */
-TENON_API const tenon_operator* tenon_plugin_operator(size_t position);
+TENON_PLUGIN_API const tenon_operator* tenon_plugin_operator(size_t position);
 
 #ifdef __cplusplus
 }

@@ -4,12 +4,21 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "errors.h"
 #include "syntax.h"
 
 namespace tenon::dropin {
 namespace {
+
+// The last colon, unless that is a drive's, as in x:C:\input.bin.
+size_t end_of_name(const std::string& item) {
+  const size_t colon = item.rfind(':');
+  if (colon == std::string::npos || colon < 3 || item[colon - 2] != ':') return colon;
+  const std::filesystem::path file = item.substr(colon - 1);
+  return file.has_root_name() && file.has_root_directory() ? colon - 2 : colon;
+}
 
 using cli::usage_error;
 
@@ -76,7 +85,7 @@ NamedList<std::string> parse_named(std::string_view list, std::string_view form)
   NamedList<std::string> values;
   for (const std::string& item : parse_items(list)) {
     const size_t quotes = item.starts_with('\'') ? 1 : 0;
-    const size_t end = quotes == 1 ? item.find("':", 1) : item.rfind(':');
+    const size_t end = quotes == 1 ? item.find("':", 1) : end_of_name(item);
     if (end == std::string::npos || end == quotes) throw usage_error("expected {}, found '{}'", form, item);
     values.emplace_back(item.substr(quotes, end - quotes), item.substr(end + quotes + 1));
   }

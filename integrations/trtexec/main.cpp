@@ -12,6 +12,7 @@
 #include "release.h"
 #include "reports.h"
 #include "setup.h"
+#include "system_calls.h"
 #include "tenon_release.h"
 
 namespace tenon::trtexec {
@@ -96,6 +97,7 @@ bool passes(std::span<const std::string_view> arguments) {
 }  // namespace tenon::trtexec
 
 int main(int argc, char** argv) {
+  tenon::cli::prepare_terminal();
   const std::vector<std::string_view> words(argv, argv + argc);
   // Scripts match the name of the test too.
   const auto announce = [&](std::string_view state) {

@@ -1,16 +1,20 @@
 """The commands of an installed wheel."""
 
-import os
 import signal
 import sys
 from pathlib import Path
 
+from tenon._process import become
+
 
 def _become(command: str) -> None:
-    # Python ignores these, which the command would inherit.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    os.execv(Path(__file__).parent / "bin" / command, [command, *sys.argv[1:]])
+    if sys.platform == "win32":
+        command += ".exe"
+    else:
+        # Python ignores these, which the command would inherit.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+    become(Path(__file__).parent / "bin" / command, [command, *sys.argv[1:]])
 
 
 def main() -> None:

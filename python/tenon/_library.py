@@ -7,13 +7,18 @@ symbol that another release lacks.
 import ctypes
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
-_NAME = "libtenon.so"
+_FOLDER, _NAME = ("bin", "libtenon.dll") if sys.platform == "win32" else ("lib", "libtenon.so")
 _RTLD_DI_ORIGIN = 6
 
 
 def _path_of(library: ctypes.CDLL) -> Path:
+    if sys.platform == "win32":
+        file = ctypes.create_unicode_buffer(32768)
+        ctypes.windll.kernel32.GetModuleFileNameW(ctypes.c_void_p(library._handle), file, len(file))
+        return Path(file.value)
     folder = ctypes.create_string_buffer(4096)
     ctypes.CDLL(None).dlinfo(ctypes.c_void_p(library._handle), _RTLD_DI_ORIGIN, folder)
     return Path(os.fsdecode(folder.value), _NAME)
@@ -22,7 +27,7 @@ def _path_of(library: ctypes.CDLL) -> Path:
 def _load(package: Path) -> None:
     try:
         release = (package / "release.txt").read_text().strip()
-        ctypes.CDLL(str(package / "lib" / _NAME))
+        ctypes.CDLL(str(package / _FOLDER / _NAME))
     except OSError as error:
         raise ImportError(f"the package {package} is damaged, or has not been built: {error}") from None
     # By its bare name it is the first copy that the process has loaded, which the native module will get too.

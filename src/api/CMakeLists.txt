@@ -11,6 +11,15 @@ target_link_libraries(tenon PRIVATE tenon_c tenon_network)
 target_link_libraries(tenon PRIVATE tenon_import_darknet tenon_vision tenon_image)
 set_property(SOURCE release.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
+if(WIN32)
+  # The layer ir defines Size.
+  foreach(target tenon tenon_c tenon_network tenon_ir)
+    target_compile_definitions(${target} PRIVATE TENON_BUILDING_LIBRARY)
+  endforeach()
+  set_target_properties(tenon PROPERTIES PREFIX lib ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  return()
+endif()
+
 # Hidden visibility does not cover the standard library's templates, or third-party archives.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(tenon PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)

@@ -9,7 +9,12 @@ namespace {
 using backends::cuda::cuda_version_text;
 
 std::string put_first(const Found& driver) {
-  return fmt::format("Put {} first in LD_LIBRARY_PATH", driver.path.parent_path().string());
+  return fmt::format("Put {} first in {}", driver.path.parent_path().string(),
+                     kOnWindows ? "PATH" : "LD_LIBRARY_PATH");
+}
+
+std::string put_on_path(const Found& driver) {
+  return put_first(driver) + ", or list it in /etc/ld.so.conf.d and run ldconfig.";
 }
 
 // Prefers a copy that is known to work to `otherwise`.
@@ -38,7 +43,7 @@ bool diagnose_wsl(const Survey& survey, Diagnoses& findings) {
   if (winner == nullptr) {
     findings.push_back({Severity::kError, "wsl_driver_off_path",
                         fmt::format("WSL2's driver {} is not on the loader's path.", lent->path.string()),
-                        put_first(*lent) + ", or list it in /etc/ld.so.conf.d and run ldconfig."});
+                        put_on_path(*lent)});
     return true;
   }
   // A container has a second mount of the same driver.
@@ -49,6 +54,20 @@ bool diagnose_wsl(const Survey& survey, Diagnoses& findings) {
                       put_first(*lent) +
                           ". For good, uninstall the Linux driver: packages such as libnvidia-compute-*, "
                           "libcuda1 and cuda-drivers."});
+  return true;
+}
+
+// Whether it has explained why there is no driver.
+bool diagnose_jetson(const Survey& survey, Diagnoses& findings) {
+  if (!survey.platform.is_jetson) return false;
+  findings.push_back({Severity::kNote, "jetson", "This is a Jetson, whose GPU driver is part of JetPack.",
+                      "Never install a desktop driver here. To use the GPU, a user must be in the group "
+                      "video, and a container needs the option --runtime nvidia."});
+  const std::optional<Found>& own = survey.jetson_driver;
+  if (!own || survey.driver.winner() != nullptr) return false;
+  findings.push_back({Severity::kError, "jetson_driver_off_path",
+                      fmt::format("JetPack's driver {} is not on the loader's path.", own->path.string()),
+                      put_on_path(*own)});
   return true;
 }
 
@@ -86,12 +105,14 @@ Diagnosis diagnose_start(const Survey& survey, const Found& driver) {
 }  // namespace
 
 std::string driver_update(const Survey& survey, int cuda_version) {
+  if (survey.platform.is_jetson)
+    return fmt::format("update JetPack to one with CUDA {} or later", cuda_version_text(cuda_version));
   return fmt::format("update the NVIDIA driver{} to one for CUDA {} or later",
                      survey.platform.wsl_version == 2 ? " in Windows" : "", cuda_version_text(cuda_version));
 }
 
 void diagnose_driver(const Survey& survey, Diagnoses& findings) {
-  if (diagnose_wsl(survey, findings)) return;
+  if (diagnose_wsl(survey, findings) || diagnose_jetson(survey, findings)) return;
   const Found* driver = survey.driver.winner();
   if (driver == nullptr) {
     findings.push_back(

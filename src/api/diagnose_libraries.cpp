@@ -73,9 +73,8 @@ void diagnose_copies(const Survey& survey, const Copies& copies, Severity severi
   }
   if (std::ranges::none_of(copies.all, &Found::is_tried) && !copies.all.empty()) {
     findings.push_back({Severity::kNote, "unusable_version",
-                        fmt::format("{} at {} stays unused: here Tenon looks only for {}.{}.", copies.name,
-                                    copies.all.front().path.string(), copies.library->stem,
-                                    fmt::join(copies.library->majors, " or .")),
+                        fmt::format("{} at {} stays unused: here Tenon looks only for {}.", copies.name,
+                                    copies.all.front().path.string(), copies.library->wanted_files()),
                         replace(survey, copies) + "."});
   }
   if (copies.working() == nullptr) return;

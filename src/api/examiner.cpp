@@ -88,8 +88,8 @@ void Examiner::require_helpers() const { ask_helper<Greeting>(Greeting{}, {}, ti
 
 Probe Examiner::probe(LibraryKind kind, const std::filesystem::path& library) const {
   try {
-    return ask_helper<Probe>(ProbeQuestion{kind, library}, kind == LibraryKind::kNvrtc ? library : "",
-                             timeout_seconds_);
+    return ask_helper<Probe>(ProbeQuestion{kind, library.string()},
+                             kind == LibraryKind::kNvrtc ? library : "", timeout_seconds_);
   } catch (const Error& error) {
     return {.problem = error.what()};
   }
@@ -99,8 +99,8 @@ std::optional<Error> Examiner::try_engine(const std::string& device, const std::
                                           const std::filesystem::path& nvrtc) const {
   const TemporaryFolder cache;  // Cached kernels and verdicts would hide what is broken now.
   try {
-    const auto answer =
-        ask_helper<EngineAnswer>(EngineQuestion{device, driver, cache.path()}, nvrtc, timeout_seconds_);
+    const auto answer = ask_helper<EngineAnswer>(
+        EngineQuestion{device, driver.string(), cache.path().string()}, nvrtc, timeout_seconds_);
     return answer.failure ? std::optional(Error(*answer.failure, answer.message)) : std::nullopt;
   } catch (const Error& error) {
     return Error(ErrorKind::kUnavailable, error.what());

@@ -1,6 +1,7 @@
 #include "api/survey.h"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <sstream>
 
@@ -12,6 +13,11 @@ namespace {
 
 namespace fs = std::filesystem;
 using backends::cuda::LibraryName;
+
+// JetPack has moved the driver between releases, and the newest has one for each of two kernel modules.
+constexpr std::array kJetsonDriverFolders{"/opt/nvidia/l4t-gpu-libs/openrm", "/opt/nvidia/l4t-gpu-libs/nvgpu",
+                                          "/usr/lib/aarch64-linux-gnu/nvidia",
+                                          "/usr/lib/aarch64-linux-gnu/tegra"};
 
 // For what the system picks: it stops at the first file, good or bad.
 template <class Examine>
@@ -36,12 +42,20 @@ Copies survey_library(const Examiner& examiner, LibraryKind kind, const LibraryN
 void survey_drivers(const Examiner& examiner, Survey& survey) {
   const auto examine = [&](const fs::path& path) { return examiner.probe(LibraryKind::kDriver, path); };
   survey.driver = first_wins("driver", libraries_on_search_path(backends::cuda::kDriverFile), examine);
-  const fs::path lent = system_path("/usr/lib/wsl/lib") / backends::cuda::kDriverFile;
-  if (!fs::exists(lent)) return;
-  std::vector<Found>& all = survey.driver.all;
-  const auto listed =
-      std::ranges::find_if(all, [&](const Found& copy) { return equivalent(copy.path, lent); });
-  survey.wsl_driver = listed != all.end() ? *listed : all.emplace_back(Found{lent, examine(lent), false});
+  const auto copy_in = [&](const char* folder) -> std::optional<Found> {
+    const fs::path file = system_path(folder) / backends::cuda::kDriverFile;
+    if (!fs::exists(file)) return std::nullopt;
+    std::vector<Found>& all = survey.driver.all;
+    const auto listed =
+        std::ranges::find_if(all, [&](const Found& copy) { return equivalent(copy.path, file); });
+    return listed != all.end() ? *listed : all.emplace_back(Found{file, examine(file), false});
+  };
+  survey.wsl_driver = copy_in("/usr/lib/wsl/lib");
+  if (!survey.platform.is_jetson) return;
+  for (const char* folder : kJetsonDriverFolders) {
+    const std::optional<Found> copy = copy_in(folder);
+    if (copy && !(survey.jetson_driver && survey.jetson_driver->works())) survey.jetson_driver = copy;
+  }
 }
 
 std::vector<std::string> lines_of(const std::string& text) {
@@ -69,7 +83,7 @@ Probe examine_package(const fs::path& package) {
 }
 
 Paths path_of_first_python(const Examiner& examiner) {
-  const Paths pythons = programs_on_search_path("python3");
+  const Paths pythons = programs_on_search_path(kOnWindows ? "python" : "python3");
   if (pythons.empty()) return {};
   try {
     const std::vector folders =
@@ -105,7 +119,7 @@ Survey take_survey(const Examiner& examiner, const Paths& python_path) {
   survey.cublaslt = survey_library(examiner, LibraryKind::kCublasLt, LibraryName::cublaslt(driver));
   survey.cudnn = survey_library(examiner, LibraryKind::kCudnn, LibraryName::cudnn());
 
-  Paths libraries = libraries_on_search_path("libtenon.so*");
+  Paths libraries = libraries_on_search_path(kOnWindows ? "libtenon.dll" : "libtenon.so*");
   libraries.insert(libraries.begin(), own_binary_path());
   survey.library = first_wins(
       "libtenon", libraries, [&](const fs::path& path) { return examiner.probe(LibraryKind::kTenon, path); });

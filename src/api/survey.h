@@ -37,7 +37,8 @@ struct Copies {
 struct Survey {
   Platform platform;
   Copies driver, nvrtc, cublaslt, cudnn, library, command, package;
-  std::optional<Found> wsl_driver;  // The one that Windows lends to WSL2.
+  std::optional<Found> wsl_driver;     // The one that Windows lends to WSL2.
+  std::optional<Found> jetson_driver;  // The one of JetPack.
 
   // Those that the winning driver finds.
   std::vector<backends::cuda::ProbedCard> cards() const {

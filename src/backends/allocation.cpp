@@ -19,6 +19,8 @@ class WrappedDevice : public Device {
   const DeviceInfo& info() const override { return device_->info(); }
   std::unique_ptr<Executable> load(const Kernel& kernel) override { return device_->load(kernel); }
   std::unique_ptr<Stream> create_stream(StreamUse use) override { return device_->create_stream(use); }
+  Buffer allocate_shared(int64_t bytes) override { return device_->allocate_shared(bytes); }
+  bool reaches(const void* host_address) const override { return device_->reaches(host_address); }
   void wait_until_idle() override { device_->wait_until_idle(); }
   PeakRates peak_rates() override { return device_->peak_rates(); }
 

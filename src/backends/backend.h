@@ -153,6 +153,7 @@ struct DeviceInfo {
   Memory memory = Memory::kHost;
   std::string identity;  // Of the very chip and its driver. A test that has passed holds for one identity.
   bool has_fp8 = true;   // Whether it multiplies E4M3, or on the host, pretends to.
+  bool shares_host_memory = false;  // Of a GPU that has none of its own.
 };
 
 // What Device::allocate throws. Work that is optional catches it.
@@ -182,6 +183,11 @@ class Device {
   virtual Buffer allocate(int64_t bytes) = 0;
   virtual std::unique_ptr<Executable> load(const Kernel& kernel) = 0;
   virtual std::unique_ptr<Stream> create_stream(StreamUse use) = 0;
+
+  // These two are for a device that shares the host's memory. Its kernels reach only some of that: what the
+  // first gives, and what the caller has locked.
+  virtual Buffer allocate_shared(int64_t bytes) { return allocate(bytes); }
+  virtual bool reaches(const void* /*host_address*/) const { return false; }
 
   // Waits for the work of all streams. It never throws: a device that has failed runs nothing more.
   virtual void wait_until_idle() {}

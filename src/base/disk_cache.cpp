@@ -52,7 +52,7 @@ std::vector<Hash> DiskCache::keys() const {
   std::vector<Hash> found;
   std::error_code then_empty;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, then_empty)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     const char* middle = name.data() + name.size() / 2;
     Hash key;
     std::from_chars(name.data(), middle, key.high, 16);

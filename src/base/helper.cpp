@@ -8,7 +8,7 @@
 namespace tenon {
 
 std::filesystem::path own_command_path() {
-  return own_binary_path().parent_path().parent_path() / "bin/tenon";
+  return own_binary_path().parent_path().parent_path() / "bin" / (kOnWindows ? "tenon.exe" : "tenon");
 }
 
 Command helper_command(std::string_view job, std::vector<std::string> variables) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Every call to the operating system, but for those of the other system_*.h. Each system implements this
-// header in one file.
+// header in files named after it.
 
 #include <cstdint>
 #include <filesystem>
@@ -14,6 +14,13 @@
 #include "base/bytes.h"
 
 namespace tenon {
+
+// For names and advice that differ. Unlike an #ifdef, it lets every system compile both.
+#ifdef _WIN32
+inline constexpr bool kOnWindows = true;
+#else
+inline constexpr bool kOnWindows = false;
+#endif
 
 // Maps a whole file, read-only and page-aligned.
 Bytes map_file(const std::filesystem::path& path);

@@ -14,7 +14,6 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "base/system_search.h"
 
 namespace tenon {
 namespace {
@@ -105,24 +104,11 @@ void write_file(const std::filesystem::path& path, std::span<const Bytes> pieces
   throw file_error("write", path);
 }
 
-void remove_abandoned_files(const std::filesystem::path& folder) {
-  const auto long_ago = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
-  std::error_code another_was_first;
-  for (const std::filesystem::path& file : files_matching(folder, ".tenon-????????.partial")) {
-    if (last_write_time(file, another_was_first) < long_ago) remove(file, another_was_first);
-  }
-}
-
 TemporaryFolder::TemporaryFolder() {
   std::string name = environment_variable("TMPDIR").value_or("/tmp") + "/tenon-XXXXXX";
   if (mkdtemp(name.data()) == nullptr)
     throw unavailable("{}. Set TMPDIR to a folder with room", file_error("make", name).what());
   path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  remove_all(path_, ignored);
 }
 
 SharedLibrary::SharedLibrary(const std::string& name) {

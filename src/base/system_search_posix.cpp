@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <set>
 #include <sstream>
 
 #include "base/error.h"
@@ -106,25 +105,15 @@ bool is_file(const fs::path& path) {
 
 }  // namespace
 
-fs::path system_path(const fs::path& absolute) {
-  return environment_variable("TENON_SYSTEM_ROOT").value_or("/") / absolute.relative_path();
-}
-
-Paths files_matching(const fs::path& folder, const std::string& pattern) {
-  Paths files;
-  std::error_code unreadable;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-    if (matches_pattern(pattern, entry.path().filename()) && is_file(entry)) files.push_back(entry);
-  }
-  std::ranges::sort(files);
-  return files;
+bool name_matches(const std::string& pattern, const fs::path& file) {
+  return matches_pattern(pattern, file.filename());
 }
 
 Paths libraries_on_search_path(const std::string& pattern) {
   Paths found;
   const auto add = [&](const Paths& libraries) {
     for (const fs::path& library : libraries) {
-      if (matches_pattern(pattern, library.filename()) && is_file(library) && !is_of_other_width(library))
+      if (name_matches(pattern, library) && is_file(library) && !is_of_other_width(library))
         found.push_back(fs::absolute(library));
     }
   };
@@ -147,13 +136,8 @@ Paths programs_on_search_path(const std::string& name) {
   return programs;
 }
 
-Paths without_aliases(const Paths& paths) {
-  Paths distinct;
-  std::set<fs::path> seen;
-  for (const fs::path& path : paths) {
-    if (seen.insert(fs::weakly_canonical(path)).second) distinct.push_back(path);
-  }
-  return distinct;
+fs::path with_links_followed(const fs::path& path, std::error_code& error) {
+  return fs::weakly_canonical(path, error);
 }
 
 Platform this_platform() {
@@ -166,6 +150,7 @@ Platform this_platform() {
   if (matches_pattern("*Microsoft*", release)) platform.wsl_version = 1;
   if (matches_pattern("*microsoft*", release) || fs::exists(system_path("/dev/dxg")))
     platform.wsl_version = 2;
+  platform.is_jetson = fs::exists(system_path("/etc/nv_tegra_release"));
   return platform;
 }
 

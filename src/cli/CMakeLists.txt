@@ -3,16 +3,18 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Not a layer: src/ is off its include path, so it can only use the public API.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
+tenon_sources(sources *.cpp *.h)
 list(FILTER sources EXCLUDE REGEX "/check_page\\.cpp$")
-add_executable(tenon_cli ${sources})
+tenon_program(tenon_cli ${sources})
 target_link_libraries(tenon_cli PRIVATE tenon CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
 
 # Functions are looked up at their first call, so that main can refuse a library that lacks some.
 # Taking the address of one would bind it at the start.
-target_compile_options(tenon_cli PRIVATE -fplt)
-target_link_options(tenon_cli PRIVATE LINKER:-z,lazy)
+if(NOT WIN32)
+  target_compile_options(tenon_cli PRIVATE -fplt)
+  target_link_options(tenon_cli PRIVATE LINKER:-z,lazy)
+endif()
 target_link_libraries(tenon_cli PRIVATE tenon_release_header)
 set_property(SOURCE release.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -1,12 +1,12 @@
 #include "console.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
 
 #include "syntax.h"
+#include "system_calls.h"
 
 namespace tenon::cli {
 namespace {
@@ -32,7 +32,7 @@ void print_message(std::string_view prefix, std::string_view message) {
 }
 
 Console::Console(bool verbose)
-    : verbose_(verbose), on_terminal_(isatty(STDERR_FILENO) != 0), next_draw_(start_ + kFirstDraw) {}
+    : verbose_(verbose), on_terminal_(can_draw_on_stderr()), next_draw_(start_ + kFirstDraw) {}
 
 void Console::log(LogLevel level, std::string_view message) {
   if (level == LogLevel::kDebug && !verbose_) return;

@@ -15,7 +15,10 @@ namespace fs = std::filesystem;
 
 Error cannot(std::string_view verb, const fs::path& path) {
   const int code = errno;
-  const bool is_the_disks_fault = code == ENOSPC || code == EDQUOT || code == EFBIG || code == EIO;
+  bool is_the_disks_fault = code == ENOSPC || code == EFBIG || code == EIO;
+#ifdef EDQUOT
+  is_the_disks_fault |= code == EDQUOT;
+#endif
   return {is_the_disks_fault ? ErrorKind::kUnavailable : ErrorKind::kBadInput,
           fmt::format("{}: cannot {} it: {}", path.string(), verb, std::generic_category().message(code))};
 }

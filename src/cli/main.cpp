@@ -6,6 +6,7 @@
 #include "errors.h"
 #include "grammar.h"
 #include "release.h"
+#include "system_calls.h"
 #include "tenon/helper.h"
 
 namespace tenon::cli {
@@ -16,6 +17,7 @@ void execute(int argc, const char* const* argv) {
                "tenon");
   app.set_version_flag("--version", fmt::format("tenon {}\n{}", version(), library_path().string()),
                        "Print the version, and the library in use");
+  app.allow_windows_style_options(false);  // The names of layers often start with a slash.
   app.require_subcommand(0, 1);
   add_engine_commands(app);
   add_vision_commands(app);
@@ -44,6 +46,7 @@ int fail(ErrorKind kind, const char* message) {
 int main(int argc, char** argv) {
   using tenon::ErrorKind;
   using tenon::cli::fail;
+  tenon::cli::prepare_terminal();
   try {
     tenon::cli::require_own_library();
     if (argc == 4 && argv[1] == tenon::kHelperFlag) {

@@ -3,6 +3,8 @@
 #include "ir/dim.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <utility>
 
 #include "base/archive.h"
 #include "base/error.h"
@@ -13,15 +15,16 @@ namespace {
 [[noreturn]] void overflow() { throw bad_input("a size does not fit in 64 bits"); }
 
 int64_t checked_sum(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) overflow();
-  return sum;
+  if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) overflow();
+  return a + b;
 }
 
 int64_t checked_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) overflow();
-  return product;
+  const auto wrapped = static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+  // Sizes are seldom so large that they need the division.
+  if (std::in_range<int32_t>(a) && std::in_range<int32_t>(b)) return wrapped;
+  if (a == -1 ? b == INT64_MIN : a != 0 && wrapped / a != b) overflow();
+  return wrapped;
 }
 
 // By degree first, which makes it a monomial order: long division relies on that to end.

@@ -39,6 +39,9 @@ Executor::Executor(std::shared_ptr<const Program> program)
   frame_.inputs.resize(input_staging_.size());
   frame_.outputs.resize(output_staging_.size());
   frame_.fault = fault_word_.get();
+  if (program_->device().info().shares_host_memory)
+    shared_results_.emplace(program_->device(), 2 * output_staging_.size(),
+                            &backends::Device::allocate_shared);
   if (program_->plan().needs_host()) walker_.emplace(*program_, *stream_);
 }
 
@@ -136,7 +139,11 @@ ir::Bindings Executor::bind_inputs() const {
 
 Array Executor::new_result(DType dtype, ir::Extents shape, Memory memory) {
   Array result{dtype, std::move(shape), nullptr, memory};
-  result.owner = memory == device_memory_ ? results_.take(result.bytes()) : allocate_zeroed(result.bytes());
+  if (memory == device_memory_) {
+    result.owner = results_.take(result.bytes());
+  } else {
+    result.owner = shared_results_ ? shared_results_->take(result.bytes()) : allocate_zeroed(result.bytes());
+  }
   result.data = result.owner.get();
   return result;
 }
@@ -232,8 +239,11 @@ Address Executor::reserve(Scratch& scratch, int64_t bytes) {
 }
 
 bool Executor::is_usable_in_place(const Array& array) const {
-  return array.memory == device_memory_ && array.data != nullptr &&
-         reinterpret_cast<uintptr_t>(array.data) % ir::kRowAlignment == 0;
+  if (array.data == nullptr || reinterpret_cast<uintptr_t>(array.data) % ir::kRowAlignment != 0) return false;
+  if (array.memory == device_memory_) return true;
+  // A caller may have locked only the start of an array.
+  return shared_results_ && array.bytes() > 0 && program_->device().reaches(array.data) &&
+         program_->device().reaches(start_of(array) + array.bytes() - 1);
 }
 
 bool Executor::has_input_in(Memory memory) const {

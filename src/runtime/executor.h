@@ -13,7 +13,7 @@
 
 namespace tenon::runtime {
 
-// Runs a program on a caller's arrays, for one thread at a time. Aligned arrays in the device's memory are
+// Runs a program on a caller's arrays, for one thread at a time. Aligned arrays that the device reaches are
 // used in place, and others pass through staging buffers. Those and the arena only grow, so a shape that it
 // has seen allocates nothing. It stays usable after any error in the arrays.
 class Executor {
@@ -69,6 +69,7 @@ class Executor {
   Memory device_memory_;
   std::unique_ptr<backends::Stream> stream_;
   ResultPool results_;
+  std::optional<ResultPool> shared_results_;  // For the host, if the device shares its memory.
   Scratch arena_;
   std::vector<Scratch> input_staging_, output_staging_;
   backends::Buffer fault_word_;

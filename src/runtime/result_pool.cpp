@@ -41,19 +41,19 @@ struct ResultPool::Loan {
   }
 };
 
-ResultPool::ResultPool(backends::Device& device, size_t spares)
-    : device_(device), shelves_(std::make_shared<Shelves>()) {
+ResultPool::ResultPool(backends::Device& device, size_t spares, Source source)
+    : device_(device), source_(source), shelves_(std::make_shared<Shelves>()) {
   shelves_->spares = spares;
 }
 
 backends::Buffer ResultPool::allocate(int64_t bytes) {
   try {
-    return device_.allocate(bytes);
+    return (device_.*source_)(bytes);
   } catch (const backends::OutOfMemory&) {
     const std::scoped_lock lock(shelves_->mutex);
     for (auto& [size, shelf] : shelves_->idle) shelf.clear();
   }
-  return device_.allocate(bytes);
+  return (device_.*source_)(bytes);
 }
 
 backends::Buffer ResultPool::take(int64_t bytes) {

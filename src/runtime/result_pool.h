@@ -13,8 +13,10 @@ namespace tenon::runtime {
 // ordered after that work: Executor::run says how it is.
 class ResultPool {
  public:
+  using Source = backends::Buffer (backends::Device::*)(int64_t bytes);
+
   // Keeps at most `spares` idle blocks of each size class.
-  ResultPool(backends::Device& device, size_t spares);
+  ResultPool(backends::Device& device, size_t spares, Source source = &backends::Device::allocate);
 
   backends::Buffer take(int64_t bytes);
   // A block that never comes back. Idle ones make way for it, if memory is short.
@@ -26,6 +28,7 @@ class ResultPool {
   struct Loan;
 
   backends::Device& device_;
+  Source source_;
   std::shared_ptr<Shelves> shelves_;
   int64_t allocations_ = 0;
 };

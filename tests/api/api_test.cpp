@@ -11,6 +11,7 @@
 #include "runtime/engine_file.h"
 #include "support/failures.h"
 #include "support/scratch_folder.h"
+#include "support/variables.h"
 #include "tenon/bench.h"
 #include "tenon/engine.h"
 #include "tenon/gpu.h"
@@ -160,12 +161,9 @@ TEST_F(Api, ADeviceThatIsAbsentOrMisspeltIsAnError) {
 }
 
 TEST_F(Api, TheEnvironmentGivesTheDefaultDevice) {
-  const char* outer = std::getenv("TENON_DEVICE");
-  const std::string restored = outer == nullptr ? "" : outer;
-  setenv("TENON_DEVICE", "abacus", 1);
+  const ScopedVariable device("TENON_DEVICE", "abacus");
   EXPECT_TRUE(is_refused([&] { build_tiny(""); }, {"TENON_DEVICE", "found 'abacus'"}));
   EXPECT_EQ(build_tiny("cpu").describe().device, "cpu");
-  setenv("TENON_DEVICE", restored.c_str(), 1);
 }
 
 TEST_F(Api, DescribesLayersAndStepsAtAnyShape) {
@@ -263,7 +261,9 @@ TEST(Library, TellsTheHostsMemoryFromAGpus) {
   EXPECT_TRUE(is_refused([] { GpuMemory(-1); }, {"the number of a GPU"}));
 }
 
-TEST(Library, KnowsWhereItIs) { EXPECT_TRUE(library_path().filename().string().starts_with("libtenon.so")); }
+TEST(Library, KnowsWhereItIs) {
+  EXPECT_TRUE(library_path().filename().string().starts_with(kOnWindows ? "libtenon.dll" : "libtenon.so"));
+}
 
 }  // namespace
 }  // namespace tenon

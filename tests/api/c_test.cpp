@@ -5,6 +5,7 @@
 #include <span>
 
 #include "api/tiny_model.h"
+#include "support/aligned_blocks.h"
 #include "support/scratch_folder.h"
 #include "tenon/tenon.h"
 
@@ -25,7 +26,7 @@ class CInterface : public testing::Test {
   void SetUp() override {
     EXPECT_OK(tenon_options_create(&options_));
     EXPECT_OK(tenon_options_set(options_, "device", "cpu"));
-    EXPECT_OK(tenon_options_set(options_, "cache_dir", folder_.path().c_str()));
+    EXPECT_OK(tenon_options_set(options_, "cache_dir", folder_.path().string().c_str()));
     const std::string model = tenon::tiny_model();
     EXPECT_OK(tenon_network_parse(model.data(), model.size(), &network_));
   }
@@ -85,7 +86,7 @@ TEST_F(CInterface, BuildsDescribesSavesAndLoads) {
   EXPECT_STREQ(description->steps[description->layers[0]->steps[0]]->precision, "fp32");
   tenon_description_free(description);
 
-  const std::string path = folder_.path() / "tiny.tenon";
+  const std::string path = (folder_.path() / "tiny.tenon").string();
   EXPECT_OK(tenon_engine_save(engine_, path.c_str()));
   tenon_arrays* file = nullptr;
   ASSERT_EQ(tenon_engine_serialize(engine_, &file), TENON_OK);
@@ -145,11 +146,11 @@ TEST_F(CInterface, CallsBackAndCancels) {
       options_, [](void* user, const char*, int64_t, int64_t) { ++of(user).reports; }, &seen));
   const auto allocate = [](void* user, int64_t bytes, tenon_memory) {
     of(user).most_blocks = std::max(of(user).most_blocks, ++of(user).blocks);
-    return std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+    return tenon::allocate_block(bytes);
   };
   const auto release = [](void* user, void* block, tenon_memory) {
     --of(user).blocks;
-    std::free(block);
+    tenon::free_block(block);
   };
   EXPECT_OK(tenon_options_set_allocator(options_, allocate, release, &seen));
   EXPECT_OK(build());

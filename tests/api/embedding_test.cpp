@@ -10,6 +10,7 @@
 
 #include "api/library.h"
 #include "base/system.h"
+#include "support/aligned_blocks.h"
 
 namespace tenon {
 namespace {
@@ -20,13 +21,21 @@ INSTANTIATE_TEST_SUITE_P(Devices, Embedding, testing::Values("cpu", "cuda"),
                          [](auto run) { return run.param; });
 
 int64_t host_bytes_in_use() {
+#ifdef _WIN32
+  int64_t bytes = 0;
+  for (_HEAPINFO block{}; _heapwalk(&block) == _HEAPOK;)
+    bytes += block._useflag == _USEDENTRY ? block._size : 0;
+  EXPECT_GT(bytes, 0);
+  return bytes;
+#else
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+#endif
 }
 
 // By the driver's count, which includes kernels and graphs.
 int64_t gpu_bytes_in_use() {
-  const SharedLibrary driver("libcuda.so.1");
+  const SharedLibrary driver(kOnWindows ? "nvcuda.dll" : "libcuda.so.1");
   const auto call = [&]<class... Arguments>(const char* name, Arguments... arguments) {
     EXPECT_EQ(reinterpret_cast<int (*)(Arguments...)>(driver.find(name))(arguments...), 0) << name;
   };
@@ -184,13 +193,13 @@ TEST_F(UsersAllocator, GivesResultsAndGetsEverythingBack) {
   std::set<void*> live;
   const auto allocate = [&](int64_t bytes, Memory memory) {
     EXPECT_EQ(memory, Memory::kHost);
-    void* block = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
+    void* block = std::memset(allocate_block(bytes), 0xff, bytes);
     const std::scoped_lock lock(mutex);
     live.insert(block);
     return std::shared_ptr<void>(block, [&](void* start) {
       const std::scoped_lock returning(mutex);
       live.erase(start);
-      std::free(start);
+      free_block(start);
     });
   };
   Numbers x{3, 1};

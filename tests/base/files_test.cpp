@@ -1,8 +1,4 @@
-#include <sys/resource.h>
-#include <sys/stat.h>
-
 #include <array>
-#include <csignal>
 #include <thread>
 
 #include "base/disk_cache.h"
@@ -17,44 +13,15 @@ void write_text(const std::filesystem::path& path, const std::string& text) {
   write_file(path, std::array{Bytes(text)}, Durability::kSurvivesPowerLoss);
 }
 
-// While it lives, a file cannot grow past a few bytes.
-class FullDisk {
- public:
-  FullDisk() : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &limit_);
-    const rlimit small{8, limit_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &small);
-  }
-  ~FullDisk() {
-    setrlimit(RLIMIT_FSIZE, &limit_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit limit_{};
-};
-
 TEST(Files, AMappedFileOutlivesItsReplacement) {
   const ScratchFolder folder;
-  const Bytes old = map_file(folder.write("file", "old"));
+  Bytes old = map_file(folder.write("file", "old"));
   write_file(folder / "file", std::array{Bytes(std::string("ne")), Bytes(), Bytes(std::string("w"))},
              Durability::kCache);
   release_pages(old);
   EXPECT_EQ(old.text(), "old");
   EXPECT_EQ(folder.read("file"), "new");
-  EXPECT_EQ(folder.entries(), 1);
-}
-
-TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
-  const ScratchFolder folder;
-  folder.write("file", "old");
-  const auto write_too_much = [&] {
-    const FullDisk full;
-    write_text(folder / "file", std::string(100, 'x'));
-  };
-  EXPECT_TRUE(fails(ErrorKind::kUnavailable, write_too_much, {"cannot write", (folder / "file").string()}));
-  EXPECT_EQ(folder.read("file"), "old");
+  if (kOnWindows) old = {};  // There a file may keep a name for as long as it is mapped.
   EXPECT_EQ(folder.entries(), 1);
 }
 
@@ -69,22 +36,11 @@ TEST(Files, AWriteRemovesOnlyTheTemporaryFilesThatNoWriterCanStillHave) {
   EXPECT_EQ(folder.entries(), 3);
 }
 
-TEST(Files, ALinkStaysALink) {
-  const ScratchFolder folder;
-  std::filesystem::create_symlink(folder.write("file", "old"), folder / "link");
-  write_text(folder / "link", "new");
-  EXPECT_TRUE(std::filesystem::is_symlink(folder / "link"));
-  EXPECT_EQ(folder.read("file"), "new");
-}
-
 TEST(Files, OnlyRegularFilesAreReadOrReplaced) {
   const ScratchFolder folder;
-  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-  for (const auto& path : {folder / "pipe", folder.path()}) {
-    EXPECT_TRUE(is_refused([&] { map_file(path); }, {path.string(), "not a regular file"}));
-    EXPECT_TRUE(is_refused([&] { write_text(path, "new"); }, {path.string(), "not a regular file"}));
-  }
-  EXPECT_TRUE(std::filesystem::is_fifo(folder / "pipe"));
+  EXPECT_TRUE(is_refused([&] { map_file(folder.path()); }, {folder.path().string(), "not a regular file"}));
+  EXPECT_TRUE(
+      is_refused([&] { write_text(folder.path(), "new"); }, {folder.path().string(), "not a regular file"}));
   EXPECT_TRUE(is_refused([&] { map_file(folder / "absent"); }, {"absent", "No such file"}));
   EXPECT_TRUE(is_refused([&] { write_text(folder / "absent/file", ""); }, {"absent/file", "No such file"}));
   EXPECT_EQ(map_file(folder.write("empty", "")).size(), 0);

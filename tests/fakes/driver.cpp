@@ -47,6 +47,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, numbers("cards").at(device) / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, numbers("cards").at(device) % 10);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, 99 << 10);
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, 0);
     default: return give(value, 64);
   }
 }

@@ -148,6 +148,29 @@ def test_wsl1(stage):
     assert stage.doctor().codes == ["wsl1"]
 
 
+@pytest.fixture
+def jetson(stage):
+    stage.write("etc/nv_tegra_release", "# R36 (release), REVISION: 4.0\n")
+    stage.nvrtc("usr/local/cuda/lib64", 12040)
+    return stage
+
+
+@pytest.mark.parametrize("folder", ["usr/lib/aarch64-linux-gnu/nvidia", "opt/nvidia/l4t-gpu-libs/nvgpu"])
+def test_the_driver_of_a_jetson_off_the_path(jetson, folder):
+    jetson.driver(folder, version=12060, cards=[87])
+    report = jetson.doctor(status=3)
+    assert report.codes == ["jetson_driver_off_path", "jetson"]
+    assert f"Put {jetson.root / folder} first" in report.finding("jetson_driver_off_path")["fix"]
+    jetson.search("LD_LIBRARY_PATH", folder)
+    assert jetson.doctor().codes == ["jetson"]
+
+
+def test_an_old_driver_of_a_jetson_points_to_jetpack(jetson):
+    jetson.driver("usr/lib/aarch64-linux-gnu/tegra", version=12020, cards=[87])
+    jetson.search("LD_LIBRARY_PATH", "usr/lib/aarch64-linux-gnu/tegra")
+    assert "update JetPack to one with CUDA 12.3" in jetson.doctor(status=3).finding("driver_too_old")["fix"]
+
+
 # NVRTC, cuBLASLt and cuDNN.
 
 

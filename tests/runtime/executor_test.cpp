@@ -6,6 +6,7 @@
 
 #include "backends/allocation.h"
 #include "runtime/toy.h"
+#include "support/aligned_blocks.h"
 #include "support/failures.h"
 
 namespace tenon::runtime {
@@ -125,7 +126,7 @@ TEST_P(ExecutorTest, ForgetsTheLeastRecentlyUsedShape) {
 TEST_P(ExecutorTest, KeepsWhatACapturedRunHasUsed) {
   std::vector<std::weak_ptr<void>> blocks;
   const auto allocate = [&](int64_t bytes, Memory) {
-    const std::shared_ptr<void> block(std::aligned_alloc(256, round_up(bytes, 256)), std::free);
+    const std::shared_ptr<void> block(allocate_block(bytes), free_block);
     blocks.emplace_back(block);
     return block;
   };
@@ -162,6 +163,24 @@ TEST_P(ExecutorTest, StagesMisalignedArrays) {
   make_executor().enqueue({{"a", filled(5, 10, GetParam(), 8)}, {"b", filled(5, 20)}}, outputs, nullptr);
   expect_right(outputs, 5);
   EXPECT_EQ(counts_.transfers, 2);
+}
+
+TEST(IntegratedGpu, CopiesOnlyTheHostsArraysThatItCannotReach) {
+  toy::Counts counts;
+  const auto device = backends::with_memory_limit(toy::open_integrated_gpu(counts), 1 << 20);
+  Executor executor(std::make_shared<Program>(two_by_two(), device));
+  Floats pageable(4, 10);
+  const Array plain{DType::kFp32, {4}, pageable.data(), Memory::kHost};
+  const std::vector<Array> first = executor.run({{"a", plain}, {"b", plain}});
+  EXPECT_EQ(counts.transfers, 2);
+  EXPECT_EQ(first[0].memory, Memory::kHost);
+
+  const NamedArrays locked{{"a", first[0]}, {"b", first[1]}};
+  EXPECT_EQ(values_of(executor.run(locked)[0]), Floats(4, 24 + 13 + 4));
+  const int allocations = counts.allocations;
+  EXPECT_EQ(values_of(executor.run(locked)[1]), Floats(4, 24 + 3));
+  EXPECT_EQ(counts.allocations, allocations);
+  EXPECT_EQ(counts.transfers, 2);
 }
 
 TEST_P(ExecutorTest, AnOutputMayOverwriteAnInput) {

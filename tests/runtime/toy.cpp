@@ -115,7 +115,32 @@ class Device : public backends::Device {
   Counts& counts_;
 };
 
+class IntegratedGpu final : public Device {
+ public:
+  explicit IntegratedGpu(Counts& counts) : Device(Memory::kCuda, counts) {}
+
+  const backends::DeviceInfo& info() const override { return shared_info_; }
+
+  backends::Buffer allocate_shared(int64_t bytes) override {
+    return locked_.emplace_back(allocate(bytes), bytes).first;
+  }
+
+  bool reaches(const void* address) const override {
+    return std::ranges::any_of(locked_, [&](const auto& block) {
+      return block.first.get() <= address && address < block.first.get() + block.second;
+    });
+  }
+
+ private:
+  backends::DeviceInfo shared_info_{.memory = Memory::kCuda, .shares_host_memory = true};
+  std::vector<std::pair<backends::Buffer, int64_t>> locked_;
+};
+
 }  // namespace
+
+std::shared_ptr<backends::Device> open_integrated_gpu(Counts& counts) {
+  return std::make_shared<IntegratedGpu>(counts);
+}
 
 std::shared_ptr<backends::Device> open_device(Memory claimed, Counts& counts) {
   return std::make_shared<Device>(claimed, counts);

@@ -19,6 +19,9 @@ struct Counts {
 // and reports a negative operand as an index out of range.
 std::shared_ptr<backends::Device> open_device(Memory claimed, Counts& counts);
 
+// A GPU that shares the host's memory, and reaches the blocks of allocate_shared.
+std::shared_ptr<backends::Device> open_integrated_gpu(Counts& counts);
+
 Location input(int number);
 Location output(int number);
 

@@ -135,7 +135,7 @@ class HostCompiler : public Compiler {
                               source.text, function, kHostBlockLauncher));
       run_compiler("-include built_ins.h -shared -nostdlib kernel.cpp -lm -lc -lgcc -o " + library);
     }
-    return source.with_code(Bytes(folder_.path() / library));
+    return source.with_code(Bytes((folder_.path() / library).string()));
   }
 
   ScratchFolder folder_;

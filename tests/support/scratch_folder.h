@@ -2,25 +2,19 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <string>
+
+#include "base/system.h"
 
 namespace tenon {
 
 // A new folder that is removed with all that it holds.
 class ScratchFolder {
  public:
-  ScratchFolder() {
-    std::string name = testing::TempDir() + "tenon test é XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-    path_ = name;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() { std::filesystem::remove_all(path_); }
+  ScratchFolder() { create_directory(path_); }
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
@@ -38,7 +32,8 @@ class ScratchFolder {
   }
 
  private:
-  std::filesystem::path path_;
+  TemporaryFolder parent_;
+  std::filesystem::path path_ = parent_.path() / "tenon test é";
 };
 
 }  // namespace tenon

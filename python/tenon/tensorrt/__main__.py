@@ -11,6 +11,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from tenon._process import become
+
 
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
@@ -21,7 +23,7 @@ def main() -> None:
         script = shutil.which(script, path=folders) or script
     path = [str(Path(__file__).with_name("_alias")), os.environ.get("PYTHONPATH")]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-    os.execve(sys.executable, [sys.executable, script, *arguments], variables)
+    become(sys.executable, [sys.executable, script, *arguments], variables)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// Into the second level of the cache, which Highway's function cannot ask for.
+#ifdef __GNUC__
+#define TENON_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#include <hwy/cache_control.h>
+#define TENON_PREFETCH(address) hwy::Prefetch(address)
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::backends::cpu::HWY_NAMESPACE {
 namespace {
@@ -48,7 +56,7 @@ HWY_NOINLINE void multiply_tile(const ProductBlock<float, float>& block, int64_t
       pieces[row] = block.pieces[segment * block.piece_pitch + first_row + row];
 
     for (int64_t k = block.start; k < end; ++k, weights += kPanelWidth) {
-      if constexpr (kVectors > 1) __builtin_prefetch(weights + ahead, 0, 2);
+      if constexpr (kVectors > 1) TENON_PREFETCH(weights + ahead);
       Vector right[kVectors];
 #pragma GCC unroll 4
       for (int at = 0; at < kVectors; ++at)
@@ -156,7 +164,7 @@ HWY_INLINE void prefetch_rows(const Footprint& footprint, int64_t first, int64_t
   for (const MemoryRows& rows : footprint) {
     for (int64_t at = 0; at < rows.bytes; at += kLineBytes) {
       for (int64_t row = first; row < first + count; ++row)
-        __builtin_prefetch(rows.first + row * rows.pitch + at, 0, 2);
+        TENON_PREFETCH(rows.first + row * rows.pitch + at);
     }
   }
 }

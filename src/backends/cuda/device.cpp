@@ -73,6 +73,7 @@ Gpu::Gpu(int ordinal) {
   driver().cuDeviceGetName(name.data(), name.size(), device_);
   info_ = {fmt::format("cuda:{}", ordinal),   name.data(),    card_.target(), Memory::kCuda,
            identity_of(device_, name.data()), card_.has_fp8()};
+  info_.shares_host_memory = attribute_of(device_, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
 }
 
 Buffer Gpu::allocate(int64_t bytes) {
@@ -91,6 +92,26 @@ Buffer Gpu::allocate(int64_t bytes) {
             const ContextScope owner(context);
             driver().cuMemFree.attempt(device_pointer(address));
           }};
+}
+
+Buffer Gpu::allocate_shared(int64_t bytes) {
+  const ContextScope scope(context_);
+  void* start = nullptr;
+  const CUresult result =
+      driver().cuMemHostAlloc.attempt(&start, std::max<int64_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    throw OutOfMemory(info_.id, bytes, 0, "the memory that can be locked");
+  if (result != CUDA_SUCCESS) throw_driver_error("cuMemHostAlloc", result);
+  return std::static_pointer_cast<std::byte>(own(context_, start, driver().cuMemFreeHost));
+}
+
+// Memory that was locked after it had been allocated may have another address on the GPU.
+bool Gpu::reaches(const void* host_address) const {
+  const ContextScope scope(context_);
+  CUdeviceptr mapped = 0;
+  return driver().cuMemHostGetDevicePointer.attempt(&mapped, const_cast<void*>(host_address), 0) ==
+             CUDA_SUCCESS &&
+         mapped == reinterpret_cast<CUdeviceptr>(host_address);
 }
 
 Owned<CUmodule> Gpu::module_for(const Bytes& code) {

@@ -29,6 +29,8 @@ class Gpu : public Device {
   Buffer allocate(int64_t bytes) override;
   std::unique_ptr<Executable> load(const Kernel& kernel) override;
   std::unique_ptr<Stream> create_stream(StreamUse use) override;
+  Buffer allocate_shared(int64_t bytes) override;
+  bool reaches(const void* host_address) const override;
   void wait_until_idle() override;
   PeakRates peak_rates() override;
 

@@ -46,7 +46,7 @@ class DriverFunction<CUresult(Parameters...)> {
 inline constexpr int kOldestDriver = 12030;
 
 // Only the system's loader picks the driver, since all libraries of a process must use the same one.
-inline constexpr const char* kDriverFile = "libcuda.so.1";
+inline constexpr const char* kDriverFile = kOnWindows ? "nvcuda.dll" : "libcuda.so.1";
 
 struct Driver {
   SharedLibrary library{kDriverFile};
@@ -66,6 +66,9 @@ struct Driver {
 
   TENON_DRIVER_FUNCTION(cuMemAlloc);
   TENON_DRIVER_FUNCTION(cuMemFree);
+  TENON_DRIVER_FUNCTION(cuMemHostAlloc);
+  TENON_DRIVER_FUNCTION(cuMemHostGetDevicePointer);
+  TENON_DRIVER_FUNCTION(cuMemFreeHost);
   TENON_DRIVER_FUNCTION(cuMemGetInfo);
   TENON_DRIVER_FUNCTION(cuPointerGetAttribute);
   TENON_DRIVER_FUNCTION(cuMemcpyHtoDAsync);

@@ -21,7 +21,7 @@ struct LibraryName {
   const char* title;        // For people.
   const char* variable;     // Of the environment. It may give the library's path.
   const char* package;      // NVIDIA's wheel for CUDA 12 keeps it in nvidia/`package`/lib.
-  const char* stem;         // Of its file's name, which ends in a major version.
+  const char* file;         // Its name, with {} for a major version.
   std::vector<int> majors;  // Those that Tenon can use, best first.
   // Those that the driver is too old for, but which are of some use without it.
   std::vector<int> last_resorts;
@@ -31,6 +31,9 @@ struct LibraryName {
   static LibraryName cublaslt(int driver_version);
   static LibraryName cupti(int driver_version);
   static LibraryName cudnn();
+
+  // For people: the names of the files that are tried.
+  std::string wanted_files() const;
 };
 
 // The files to try, best first: those on the loader's path, in a toolkit, and in NVIDIA's wheels beside

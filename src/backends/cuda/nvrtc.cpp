@@ -25,9 +25,10 @@ SharedLibrary open_with_builtins() {
   int major = 0;
   int minor = 0;
   get_version(&major, &minor);
-  const fs::path builtins = library.path_of("nvrtcVersion")
-                                .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
-  if (fs::exists(builtins)) const SharedLibrary stays_loaded(builtins);
+  const char* const file = kOnWindows ? "nvrtc-builtins64_{}{}.dll" : "libnvrtc-builtins.so.{}.{}";
+  const fs::path builtins =
+      library.path_of("nvrtcVersion").replace_filename(fmt::format(fmt::runtime(file), major, minor));
+  if (fs::exists(builtins)) const SharedLibrary stays_loaded(builtins.string());
   return library;
 }
 

@@ -52,7 +52,7 @@ void probe_driver(const SharedLibrary& library, Probe& probe) {
     probe.number = probe.cuda_version;
     probe.version = "CUDA " + cuda_version_text(probe.cuda_version);
     // Only the file's own name has the release, as in libcuda.so.580.65.06.
-    const std::string file = library.path_of("cuInit").filename();
+    const std::string file = library.path_of("cuInit").filename().string();
     if (matches_pattern("libcuda.so.???.*", file))
       probe.version += ", release " + file.substr(file.find("so.") + 3);
   }

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "base/system_search.h"
 #include "import/onnx/import.h"
 #include "import/onnx/model.h"
 #include "ir/limits.h"
@@ -79,7 +80,7 @@ size_t to_count(const proto::StringStringEntryProto& entry) {
 // With links followed, as far as the path exists.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
-  fs::path result = fs::weakly_canonical(path, error);
+  fs::path result = with_links_followed(path, error);
   if (error) throw bad_input("cannot read {}: {}", path.string(), error.message());
   return result;
 }
@@ -238,7 +239,9 @@ const Bytes& TensorReader::external_file(const fs::path& location) {
     throw bad_input("its data is in the file '{}', which only a model that is read from a file can find",
                     location.string());
   const fs::path model = fs::absolute(model_path_.value());
-  const fs::path file = resolved(model.parent_path() / location);
+  // On Windows, merely resolving an absolute path can reach another machine.
+  const bool is_rooted = kOnWindows && location.has_root_path();
+  const fs::path file = is_rooted ? location : resolved(model.parent_path() / location);
   // Download caches make both the model and its data links into one other folder.
   const bool is_near =
       lies_in(file, resolved(model.parent_path())) || lies_in(file, resolved(model).parent_path());
