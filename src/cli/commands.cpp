@@ -81,7 +81,7 @@ void build_command(const ModelRequest& request, fs::path output, const fs::path&
     if (fs::weakly_canonical(fs::absolute(cache)) == fs::weakly_canonical(fs::absolute(output)))
       throw usage_error("{}: the cache would replace the engine; give one of them another name",
                         cache.string());
-    const Precision precision = request.options.precision;
+    const std::optional<Precision> precision = request.stated_precision;
     if (!request.is_engine() && precision != Precision::kInt8 && precision != Precision::kFp8)
       throw usage_error("--save-calibration-cache needs --precision int8 or fp8");
   }

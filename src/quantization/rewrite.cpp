@@ -2,6 +2,7 @@
 
 #include "ir/compact.h"
 #include "passes/dead_code.h"
+#include "passes/rewriter.h"
 #include "passes/simplify.h"
 #include "quantization/statistics.h"
 #include "quantization/weights.h"
@@ -102,7 +103,10 @@ class Quantizer {
     if (known != encoded_.end() && known->second.channel_axis == axis &&
         known->second.first_reader->scales() == layer.scales())
       return known->second.codes;
-    const Value codes = encode(input, layer.scales(), axis, readers_of(input) == uses_[input.number]);
+    const bool is_sole_use = readers_of(input) == uses_[input.number];
+    const bool is_first_use = &graph_.nodes()[users_[input.number].front()] == &node;
+    const bool is_only_codes = is_sole_use || (is_first_use && adds_codes(input, layer));
+    const Value codes = encode(input, layer.scales(), axis, is_only_codes);
     encoded_.try_emplace(input, Encoded{&layer, axis, codes});
     return codes;
   }
@@ -110,6 +114,24 @@ class Quantizer {
   int64_t readers_of(Value value) const {
     return std::ranges::count_if(users_[value.number],
                                  [&](int user) { return layers_.contains(&graph_.nodes()[user]); });
+  }
+
+  // An image that only convolutions and additions read is never stored but as integers. The residual stream
+  // of a transformer cannot bear that.
+  bool adds_codes(Value value, const Layer& reader) const {
+    const auto adds = [&](int user) { return applies(graph_.nodes()[user].op, ir::ScalarOp::kAdd); };
+    return reader.product.node->as<ir::Conv>() != nullptr && !is_compact(reader.scales().codes) &&
+           readers_of(value) + std::ranges::count_if(users_[value.number], adds) == uses_[value.number];
+  }
+
+  // Unsigned codes end at zero, and so do a ReLU's work.
+  Value before_relu(Value value, const ir::InputScales& scales) const {
+    const ir::Node* relu = graph_.producer(value);
+    const bool is_implied = scales.codes == DType::kUint8 && scales.zero == 0 && relu != nullptr &&
+                            applies(relu->op, ir::ScalarOp::kMax) &&
+                            passes::scalar_of(graph_, relu->inputs[1]) == 0 &&
+                            graph_.shape(relu->inputs[0]) == graph_.shape(value);
+    return is_implied ? relu->inputs[0] : value;
   }
 
   // One step for each of the tensor's channels, or one for all.
@@ -124,18 +146,19 @@ class Quantizer {
   }
 
   // The rounding belongs to the layer that gives the value, whose step it will end.
-  Value encode(Value value, const ir::InputScales& scales, int axis, bool is_sole_use) {
+  Value encode(Value value, const ir::InputScales& scales, int axis, bool is_only_codes) {
     const ir::Node* producer = graph_.producer(value);
     const passes::NodeAdder add = adder(producer == nullptr ? ir::Sources() : producer->sources);
     const auto* concat = producer == nullptr ? nullptr : producer->as<ir::Concat>();
-    if (concat != nullptr && is_sole_use && concat->axis == axis && !switches_)
+    if (concat != nullptr && is_only_codes && concat->axis == axis && !switches_)
       return add(*concat, encode_parts(*producer, scales));
 
     std::vector<float> factors = steps_of(value, scales, axis).to_vector<float>();
     for (float& factor : factors) factor = 1 / factor;
     const int rank = graph_.type(value).rank();
     const auto constant = [&](ir::Tensor tensor) { return add(ir::Constant{std::move(tensor)}, {}); };
-    const Value wide = add(ir::Cast{DType::kFp32}, {copies_.at(value)});
+    const Value wide =
+        add(ir::Cast{DType::kFp32}, {copies_.at(is_only_codes ? before_relu(value, scales) : value)});
     const Value scaled =
         add(ir::Elementwise{ir::ScalarOp::kMul}, {wide, constant(passes::along_axis(factors, axis, rank))});
     return add(ir::Quantize{scales.codes},
@@ -159,18 +182,11 @@ class Quantizer {
     return parts;
   }
 
-  // An image that only convolutions and additions read is never stored but as integers. The residual stream
-  // of a transformer cannot bear that.
   Value residual(Value value, const ir::Sources& sources) {
     const auto encoded = encoded_.find(value);
-    const auto adds = [&](int user) { return applies(graph_.nodes()[user].op, ir::ScalarOp::kAdd); };
-    if (encoded == encoded_.end() ||
-        readers_of(value) + std::ranges::count_if(users_[value.number], adds) != uses_[value.number])
+    if (encoded == encoded_.end() || !adds_codes(value, *encoded->second.first_reader))
       return copies_.at(value);
     const auto& [reader, axis, codes] = encoded->second;
-    if (reader->product.node->as<ir::Conv>() == nullptr || is_compact(reader->scales().codes))
-      return copies_.at(value);
-
     const passes::NodeAdder add = adder(sources);
     std::vector operands{codes, add(ir::Constant{steps_of(value, reader->scales(), axis)}, {})};
     if (reader->scales().zero != 0)

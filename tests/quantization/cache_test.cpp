@@ -26,7 +26,7 @@ TEST(CalibrationCache, IsReadAsEditorsSaveIt) {
 TEST(CalibrationCache, NamesTheLineThatItCannotRead) {
   EXPECT_TRUE(is_refused([] { read_cache("\n \n"); }, {"is empty"}));
   EXPECT_TRUE(is_refused([] { read_cache("x: 3f800000\n"); }, {"line 1", "'TRT-'"}));
-  EXPECT_TRUE(is_refused([] { read_cache("TRT-1-A\n\nx: 0.5\n"); }, {"line 3", "'x: 0.5'"}));
+  EXPECT_TRUE(is_refused([] { read_cache("TRT-1-A\n\nx: 0.5\n"); }, {"line 3", R"("x: 0.5")"}));
   EXPECT_TRUE(is_refused([] { read_cache("TRT-1-A\nx: 3f80"); }, {"line 2", "8 hexadecimal digits"}));
   EXPECT_TRUE(
       is_refused([] { read_cache("TRT-1-A\nx: 3f800000\nx: 3f000000"); }, {"line 3", "another scale"}));

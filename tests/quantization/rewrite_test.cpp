@@ -76,6 +76,9 @@ TEST_F(Rewrite, ResidualBlocksStayIn8BitsBetweenLayers) {
   net.output(net.conv(x, 4));
   calibrate();
   EXPECT_THAT(stored_types(), ElementsAre(kInt8, kUint8, kUint8, kUint8, kUint8, kFp32));
+  const ir::Graph graph = quantized();
+  const auto is_relu = [](const ir::Node& node) { return applies(node.op, ir::ScalarOp::kMax); };
+  EXPECT_EQ(std::ranges::count_if(graph.nodes(), is_relu), 0);
   EXPECT_LT(error(), 0.03);
 }
 

@@ -25,7 +25,7 @@ double epilogue_instructions(const ir::Task& task) {
   double instructions = 1;
   for (const ir::Instruction& instruction : task.region.body) {
     if (instruction.as<ir::scalar::Load>() != nullptr) instructions += 1;
-    if (instruction.as<ir::scalar::Encode>() != nullptr) instructions += 3;
+    if (instruction.as<ir::scalar::Encode>() != nullptr) instructions += 2;
     const auto* apply = instruction.as<ir::scalar::Apply>();
     if (apply != nullptr)
       instructions += apply->op >= ir::ScalarOp::kSqrt && apply->op <= ir::ScalarOp::kAtanh ? 10 : 1;
