@@ -100,6 +100,14 @@ TEST(CudaWeights, InterleavingGivesEachThreadEightNeighbours) {
   }
 }
 
+TEST(CudaWeights, InterleavingCanGiveEachThreadSixteenNeighbours) {
+  for (int quad_lane = 0; quad_lane < 4; ++quad_lane) {
+    for (int lane = 0; lane < 16; ++lane)
+      EXPECT_EQ(backends::cuda::interleaved(64 + 16 * quad_lane + lane, 16),
+                64 + lane / 2 * 8 + 2 * quad_lane + lane % 2);
+  }
+}
+
 TEST(CudaArguments, AreLaidOutAsAStruct) {
   namespace argument = backends::cuda::argument;
   struct Expected {

@@ -129,6 +129,17 @@ void write_residual_block(Case& net, DType type) {
   net.tolerance = is_integer(type) ? 5e-3 : kRoundedFp8Tolerance;
 }
 
+// Whole groups of 64 columns let a thread store 16 codes at once.
+void write_wide_block(Case& net, DType type) {
+  const Value x = to_codes(net, convolve(net, input_codes(net, {3, 32, 21, 23}, type), 192, {}), type, 0.02);
+  const Value sum =
+      net.add(convolve(net, x, 192, {}), net.node(ir::Dequantize{}, {x, uniform(net, x, 0.01)}));
+  net.output(convolve(net, to_codes(net, sum, type, 0.03), 8, {}));
+  net.tolerance = is_integer(type) ? 5e-3 : kRoundedFp8Tolerance;
+}
+
+SUITE_CASE(Int8WideBlock) { write_wide_block(net, kInt8); }
+SUITE_CASE(Fp8WideBlock) { write_wide_block(net, kFp8E4M3Fn); }
 SUITE_CASE(Int8ResidualBlock) { write_residual_block(net, kUint8); }
 SUITE_CASE(Fp8ResidualBlock) { write_residual_block(net, kFp8E4M3Fn); }
 

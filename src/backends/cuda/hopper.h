@@ -15,9 +15,10 @@ struct HopperTile {
   int residents = 1;      // Blocks on each multiprocessor.
   int chunk_bytes = 128;  // Of each row, in one stage.
   int stages = 2;
-  bool is_persistent = false;  // Whether a block takes several tiles.
-  int teams = 1;               // Sets of warpgroups, which take tiles in turn.
-  int pair = 1;                // The blocks of a cluster, which share their weights.
+  bool is_persistent = false;     // Whether a block takes several tiles.
+  int teams = 1;                  // Sets of warpgroups, which take tiles in turn.
+  int pair = 1;                   // The blocks of a cluster, which share their weights.
+  int lanes = kInterleavedLanes;  // The neighbouring columns that a thread stores at once.
 
   static constexpr int kMaxStages = 16;
 

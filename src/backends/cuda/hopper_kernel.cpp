@@ -57,7 +57,7 @@ KernelSource write_hopper_kernel(const Request& request, const Product& product,
   const std::string weights = kernel.argument("TensorMap", "weight_map", weight_map(product, tile, packs));
   const std::string patience = kernel.argument("int64", "patience", argument::Patience{});
   const std::string stages = kernel.setting("stages", tile.stages);
-  declare_epilogue(kernel, packs ? kInterleavedLanes : 2);
+  declare_epilogue(kernel, packs ? tile.lanes : 2);
   kernel.declare(fmt::format(
       R"(struct Tile {{
   static constexpr Math kMath = {};

@@ -46,6 +46,22 @@ double epilogue_stalls(const ir::Task& task, const HopperTile& tile) {
   return (rounds - 1) * (0.25 + streamed);
 }
 
+// Eight codes are half a vector, and memory takes a quad's 32 bytes almost as slowly as 64. Twice the lanes
+// need registers for twice the scales and offsets, of the run at hand and of the next.
+bool suits_long_runs(const ir::Task& task, const Product& product, const HopperTile& tile) {
+  constexpr int kColumns = 2 * kInterleavedColumns;
+  return task.precision.multiplies_codes() && task.result_codes() && tile.split == 1 &&
+         tile.columns % kColumns == 0 && product.columns.is_multiple_of(kColumns) &&
+         tile.spare_registers() >= (tile.columns == kColumns ? 40 : 72);
+}
+
+// Products of codes are so quick that many wait for memory alone, and then the size of their stores tells.
+double memory_cycles(const Request& request, const HopperTile& tile) {
+  const ir::Task& task = *request.task;
+  const bool stores_little = tile.columns < 64 || tile.lanes * size_of(task.output().dtype) < 16;
+  return request.memory_cycles() * (task.precision.multiplies_codes() && stores_little ? 1.1 : 1);
+}
+
 // The constants are cycles and bytes per cycle, fitted to timings on an H100 that `--effort 3 --verbose`
 // logs.
 double estimate(const Request& request, const Product& product, const HopperTile& tile) {
@@ -73,7 +89,8 @@ double estimate(const Request& request, const Product& product, const HopperTile
   const double each = std::max({main_loop, arithmetic, (main_loop + finish) / (residents * tile.teams)});
   const double start =
       kFirstLoad * (tile.is_persistent ? 1 : turns / residents) + (tile.pair - 1) * kExchange;
-  return seconds_for(std::hypot(start + (turns - 1) * each + main_loop + finish, request.memory_cycles()));
+  return seconds_for(
+      std::hypot(start + (turns - 1) * each + main_loop + finish, memory_cycles(request, tile)));
 }
 
 // The forms of a large tile for products that fill the card.
@@ -154,13 +171,14 @@ std::vector<Recipe> hopper_recipes(const Request& request) {
   if (!request.card.is_hopper() || !product || product->math == Math::kFp32) return {};
   if (task.is_stem() || !suits_copy_engine(task, *product)) return {};
 
-  const std::optional<Packing> packing = interleaved_packing(task, *product);
-  const bool packs = packing.has_value();
+  const bool packs = interleaved_packing(task, *product).has_value();
   std::vector<Recipe> recipes;
   for (const HopperTile& shape : tile_shapes(request, *product, /*can_split=*/packs)) {
-    for (const HopperTile& tile : with_residents(request, *product, shape)) {
+    for (HopperTile tile : with_residents(request, *product, shape)) {
+      if (packs && suits_long_runs(task, *product, tile)) tile.lanes *= 2;
       recipes.push_back(
-          {{name_of(tile), Tier::kHopper, estimate(request, *product, tile), packing},
+          {{name_of(tile), Tier::kHopper, estimate(request, *product, tile),
+            interleaved_packing(task, *product, tile.lanes)},
            [request, product, tile, packs] { return write_hopper_kernel(request, *product, tile, packs); }});
     }
   }

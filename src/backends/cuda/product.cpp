@@ -133,7 +133,7 @@ std::string write_product(KernelWriter& kernel, const Product& product) {
   return fmt::format("Product{{{}, {}}}", text, kernel.direction());
 }
 
-Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t columns, int64_t pitch) {
+Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t columns, int64_t pitch, int lanes) {
   const ir::Extents& shape = weights.shape();
   const int64_t present = is_conv ? shape.front() : shape.back();
   const int64_t taps = is_conv ? ir::product(std::span(shape).subspan(2)) : 1;
@@ -147,16 +147,17 @@ Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t column
   for (int64_t column = 0; column < present; ++column) {
     const std::byte* from = by_column.bytes().data() + column * depth * taps * element;
     ir::copy_strided(weights.dtype(), {taps, depth}, from, {1, taps},
-                     packed.get() + interleaved(column) * column_bytes, {pitch, 1});
+                     packed.get() + interleaved(column, lanes) * column_bytes, {pitch, 1});
   }
   return {packed, static_cast<size_t>(columns * column_bytes)};
 }
 
-std::optional<Packing> interleaved_packing(const ir::Task& task, const Product& product) {
+std::optional<Packing> interleaved_packing(const ir::Task& task, const Product& product, int lanes) {
   if (!task.operands[1].is_constant || product.batches != 1) return std::nullopt;
   return Packing{
-      "interleaved", [product, is_conv = task.anchor_as<ir::Conv>() != nullptr](const ir::Tensor& weights) {
-        return interleave_weights(weights, is_conv, packed_columns(product), packed_pitch(product));
+      lanes == kInterleavedLanes ? "interleaved" : fmt::format("interleaved by {}", lanes),
+      [product, lanes, is_conv = task.anchor_as<ir::Conv>() != nullptr](const ir::Tensor& weights) {
+        return interleave_weights(weights, is_conv, packed_columns(product), packed_pitch(product), lanes);
       }};
 }
 

@@ -72,13 +72,16 @@ std::string write_window_block(const Product& product, int height, int width);
 // order, it gets eight neighbours of every 32, which it can load and store as one vector.
 inline constexpr int kInterleavedColumns = 32;
 inline constexpr int kInterleavedLanes = 8;
-constexpr int64_t interleaved(int64_t column) {
-  return (column & ~30) | (column & 6) << 2 | (column & 24) >> 2;
+// With twice the lanes, it gets 16 of every 64.
+constexpr int64_t interleaved(int64_t column, int lanes = kInterleavedLanes) {
+  const int64_t thread = column / lanes % 4, pair = column % lanes / 2;
+  return column - column % (int64_t{4} * lanes) + 8 * pair + 2 * thread + column % 2;
 }
 
 // Writes weights[column, channel, tap...] of a Conv, or weights[channel, column] of a MatMul, as
 // [interleaved column][tap][channel], with zeros up to `columns` and `pitch`.
-Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t columns, int64_t pitch);
+Bytes interleave_weights(const ir::Tensor& weights, bool is_conv, int64_t columns, int64_t pitch,
+                         int lanes = kInterleavedLanes);
 
 // The columns and pitch of such weights.
 inline int64_t packed_columns(const Product& product) {
@@ -89,6 +92,7 @@ inline int64_t packed_pitch(const Product& product) {
 }
 
 // What the tiled kernels of both tiers make of one constant matrix. Nothing for other weights.
-std::optional<Packing> interleaved_packing(const ir::Task& task, const Product& product);
+std::optional<Packing> interleaved_packing(const ir::Task& task, const Product& product,
+                                           int lanes = kInterleavedLanes);
 
 }  // namespace tenon::backends::cuda
