@@ -26,7 +26,9 @@ import tenon
 from detections import Rows
 
 Arrays = dict[str, NDArray[Any]]
+Photos = Sequence[Image.Image]
 Detect = Callable[[Image.Image, float], Rows]
+Detectors = tuple[Detect, Detect, tenon.Engine]  # In fp32 and in int8, and the engine of the second.
 
 TRUE_SCORE, FOUND_SCORE, IOU = 0.3, 0.05, 0.45
 CALIBRATION_CROPS, TEST_CROPS = 64, 500
@@ -40,7 +42,7 @@ def share_in(precision: str, engine: tenon.Engine, ops: Sequence[str]) -> tuple[
     return sum(layer.precision == precision for layer in layers), len(layers)
 
 
-def crops(photos: Sequence[Image.Image], count: int) -> Iterator[Arrays]:
+def crops(photos: Photos, count: int) -> Iterator[Arrays]:
     """Squares of at least half the shorter side, normalised for ImageNet."""
     random = np.random.default_rng(0)
     for number in range(count):
@@ -81,15 +83,23 @@ class Trials:
         own = {"device": self.device, "precision": precision, "data": data, **self.options}
         return [{"device": self.device, "precision": "fp32", "effort": 0}, own]
 
-    def compare_detections(self, name: str, exact: Detect, narrow: Detect, engine: tenon.Engine) -> bool:
-        truths = [exact(photo, TRUE_SCORE) for photo in self.unseen]
-        ap50 = detections.pooled_ap50(truths, [narrow(photo, FOUND_SCORE) for photo in self.unseen])
-        in_int8, layers = share_in("int8", engine, ["Conv", "convolutional"])
-        print(
-            f"{name}: AP50 {ap50:.1f} on {sum(map(len, truths))} objects, "
-            f"{in_int8} of {layers} convolutions in int8"
-        )
-        return ap50 >= 93 and 2 * in_int8 >= layers
+    def compare_detections(self, name: str, calibrated_on: Callable[[Photos], Detectors]) -> bool:
+        """Each half of the photos is tried after calibrating on the other, since either holds few objects."""
+        truths, found, has_enough_layers = [], [], True
+        for seen, unseen in ((self.seen, self.unseen), (self.unseen, self.seen)):
+            exact, narrow, engine = calibrated_on(seen)
+            truths += [exact(photo, TRUE_SCORE) for photo in unseen]
+            found += [narrow(photo, FOUND_SCORE) for photo in unseen]
+            in_int8, layers = share_in("int8", engine, ["Conv", "convolutional"])
+            has_enough_layers &= 2 * in_int8 >= layers
+            print(
+                f"{name}, {len(unseen)} photos: "
+                f"AP50 {detections.pooled_ap50(truths[-len(unseen) :], found[-len(unseen) :]):.1f}, "
+                f"{in_int8} of {layers} convolutions in int8"
+            )
+        ap50 = detections.pooled_ap50(truths, found)
+        print(f"{name}: AP50 {ap50:.1f} on {sum(map(len, truths))} objects")
+        return ap50 >= 93 and has_enough_layers
 
     def detector(self, model: Path) -> bool:
         def rows_of(detector: tenon.Detector) -> Detect:
@@ -100,9 +110,12 @@ class Trials:
                 ]
             ).reshape(-1, 6)
 
-        data = [{"image": np.array(photo)} for photo in self.seen]
-        exact, narrow = (tenon.Detector(model, **options) for options in self.builds("int8", data))
-        return self.compare_detections(model.stem, rows_of(exact), rows_of(narrow), narrow.engine)
+        def calibrated_on(photos: Photos) -> Detectors:
+            data = [{"image": np.array(photo)} for photo in photos]
+            exact, narrow = (tenon.Detector(model, **options) for options in self.builds("int8", data))
+            return rows_of(exact), rows_of(narrow), narrow.engine
+
+        return self.compare_detections(model.stem, calibrated_on)
 
     def yolox_nano(self) -> bool:
         return self.detector(self.models / "onnx/yolox_nano.onnx")
@@ -120,9 +133,12 @@ class Trials:
                 engine.run(inputs_of(photo))["758"], score, IOU
             )
 
-        builds = self.builds("int8", map(inputs_of, self.seen))
-        exact, narrow = (tenon.build(self.models / "onnx/fastestdet.onnx", **options) for options in builds)
-        return self.compare_detections("fastestdet", rows_of(exact), rows_of(narrow), narrow)
+        def calibrated_on(photos: Photos) -> Detectors:
+            builds = self.builds("int8", map(inputs_of, photos))
+            exact, narrow = (tenon.build(self.models / "onnx/fastestdet.onnx", **each) for each in builds)
+            return rows_of(exact), rows_of(narrow), narrow
+
+        return self.compare_detections("fastestdet", calibrated_on)
 
     def resnet50(self) -> bool:
         weights = load_file(hf_hub_download("microsoft/resnet-50", "model.safetensors"))
