@@ -27,32 +27,49 @@ class Probe {
         std::span<const Sample> samples, const Site& site)
       : results_(smooth_results(subject.simplified, readers)),
         layers_(std::ssize(subject.simplified.layers)),
-        samples_(samples),
         site_(site),
         program_(switchable(subject, calibrations)) {
-    for (const Sample& sample : samples) exact_.push_back(run({}, sample));
+    // One unusual sample often decides how many layers must be exempt, so it should say which.
+    std::vector<const Readers*> all;
+    for (const Readers& group : readers) all.push_back(&group);
+    for (const Sample& sample : samples) {
+      Example& example = examples_.emplace_back(Example{&sample, run({}, sample)});
+      example.hardness = error_on(example, all);
+    }
+    std::ranges::stable_sort(examples_, std::greater(), &Example::hardness);
   }
 
-  // The worst of the first samples, in the tolerance's measure. It looks no further once that is past
+  // The worst of the hardest samples, in the tolerance's measure. It looks no further once that is past
   // `enough`.
   double error_with(std::span<const Readers* const> groups, size_t samples,
                     double enough = std::numeric_limits<double>::infinity()) const {
     double worst = 0;
-    for (size_t sample = 0; sample < std::min(samples, samples_.size()) && worst <= enough; ++sample) {
-      const std::vector<ir::Tensor> results = run(groups, samples_[sample]);
-      for (size_t result = 0; result < results.size(); ++result) {
-        if (results[result].shape() != exact_[sample][result].shape()) continue;
-        const backends::Difference found = backends::difference(exact_[sample][result], results[result]);
-        if (found.mismatches > 0)
-          worst = std::max(worst, 1.0);  // NaN or infinity leaves nothing of a result.
-        worst = std::max(
-            worst, share_of({"", found.relative_l2(kOutputFloor), found.worst_element(kOutputFloor)}, 1));
-      }
-    }
+    for (size_t sample = 0; sample < std::min(samples, examples_.size()) && worst <= enough; ++sample)
+      worst = std::max(worst, error_on(examples_[sample], groups));
     return worst;
   }
 
  private:
+  struct Example {
+    const Sample* sample;
+    std::vector<ir::Tensor> exact;
+    double hardness = 0;  // Its error with all layers in 8 bits.
+  };
+
+  double error_on(const Example& example, std::span<const Readers* const> groups) const {
+    const std::vector<ir::Tensor> results = run(groups, *example.sample);
+    double worst = 0;
+    for (size_t result = 0; result < results.size(); ++result) {
+      if (results[result].shape() != example.exact[result].shape()) continue;
+      const backends::Difference found = backends::difference(example.exact[result], results[result]);
+      // NaN or infinity leaves nothing of a result.
+      if (found.mismatches > 0) worst = std::max(worst, 1.0);
+      worst = std::max(worst,
+                       share_of({"", found.relative_l2(kOutputFloor), found.worst_element(kOutputFloor)}, 1));
+    }
+    return worst;
+  }
+
   static std::vector<ir::Value> smooth_results(const ir::Graph& graph, std::span<const Readers> all) {
     std::set<ir::Value> products;
     for (const Readers& readers : all) {
@@ -81,10 +98,9 @@ class Probe {
 
   std::vector<ir::Value> results_;
   int64_t layers_;
-  std::span<const Sample> samples_;
   const Site& site_;
   runtime::Program program_;
-  std::vector<std::vector<ir::Tensor>> exact_;  // By sample.
+  std::vector<Example> examples_;  // The hardest first.
 };
 
 // Of groups in rising order of sensitivity, those that cannot have 8 bits: the shortest tail without which

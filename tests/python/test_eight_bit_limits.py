@@ -96,3 +96,13 @@ def test_a_cache_is_refused_before_a_build_that_cannot_give_one(net, cli, tmp_pa
 def test_a_cache_in_utf16_is_quoted_legibly(net):
     with pytest.raises(tenon.BadInputError, match=r"expected 'TRT-' and a version, found .*T\\x00R"):
         build(net.path, calibration_cache="TRT-8601-EntropyCalibration2\n".encode("utf-16"))
+
+
+def test_sensitivity_is_measured_on_the_hardest_sample_wherever_it_comes(tmp_path):
+    path, g = fragile_chain(tmp_path / "chain.onnx")
+    samples = [g.sample(), g.sample(), {name: values / 20 for name, values in g.sample().items()}]
+    last, first = (
+        [layer.sensitivity for layer in build(path, data=data).describe().layers if layer.op == "MatMul"]
+        for data in (samples, samples[::-1])
+    )
+    assert last == pytest.approx(first, rel=0.01)
