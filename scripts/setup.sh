@@ -84,7 +84,7 @@ packages=(ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv
 [[ $purpose == test ]] && packages+=(pkg-config iproute2)
 [[ $purpose == windows || $purpose == cross-check ]] && packages+=(g++-mingw-w64-x86-64-posix)
 [[ $purpose == arm || $purpose == cross-check ]] && packages+=(g++-aarch64-linux-gnu)
-[[ $purpose == windows ]] && packages+=(dpkg-dev wine wine64)
+[[ $purpose == windows ]] && packages+=(dpkg-dev lld wine wine64)
 [[ $purpose == arm ]] && packages+=(dpkg-dev qemu-user)
 # Ubuntu has Chromium only as a snap. Without it, the tests of the page are skipped.
 [[ $purpose == test ]] && grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)

@@ -1,5 +1,12 @@
 find_package(GTest REQUIRED)
 
+# GNU's linker for Windows takes minutes over unoptimised code.
+find_program(TENON_LLD ld.lld)
+if(MINGW AND TENON_LLD)
+  file(CREATE_LINK ${TENON_LLD} ${CMAKE_CURRENT_BINARY_DIR}/ld.lld SYMBOLIC)
+  add_link_options(-fuse-ld=lld -B${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
 # tenon_tests(FOLDER library...) makes bin/FOLDER_tests from the sources in tests/FOLDER.
 function(tenon_tests folder)
   tenon_sources(sources ${folder}/*.cpp)
@@ -29,7 +36,8 @@ tenon_tests(ir tenon_ir)
 tenon_tests(runtime tenon_runtime)
 target_compile_definitions(runtime_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/runtime/generated)
-tenon_tests(api tenon tenon_runtime)
+# The library and the layer ir both define Size, which Windows allows only in this order.
+tenon_tests(api tenon_runtime tenon_ir tenon)
 target_compile_definitions(api_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 add_library(test_harness STATIC support/harness.cpp support/net.cpp)
