@@ -60,6 +60,10 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
 endif()
 tenon_tests(cuda test_harness tenon_cuda)
 add_dependencies(cuda_tests tenon_cli) # Copies of it compile kernels.
+if(TENON_WINDOWS_PYTHON)
+  # Tenon looks for NVIDIA's wheels in the folders above its library.
+  file(CREATE_LINK ${TENON_WINDOWS_PYTHON}/Lib/site-packages/nvidia ${PROJECT_BINARY_DIR}/nvidia SYMBOLIC)
+endif()
 if(NOT WIN32)
   add_subdirectory(fakes)
 endif()

@@ -62,11 +62,12 @@ TEST_F(SampleFolder, HasAFileForEachSampleInNaturalOrder) {
 
 TEST_F(SampleFolder, HasAFolderForEachSample) {
   put_npy("s10/x.y.npy", 1);
-  put_npy("s10/scope/x:0.npy", 2);
+  const std::string scoped = kOnWindows ? "scope/x0" : "scope/x:0";  // There a file's name has no colon.
+  put_npy("s10/" + scoped + ".npy", 2);
   put_npy("s2/input_1.npy", 3);
   put_npy("s2/output_1.npy", 5);
   put_npy("s2/output_0.npy", 4);
-  EXPECT_THAT(contents(), ElementsAre("input_1=3 -> =4 =5 ", "x.y=1 scope/x:0=2 -> "));
+  EXPECT_THAT(contents(), ElementsAre("input_1=3 -> =4 =5 ", "x.y=1 " + scoped + "=2 -> "));
   EXPECT_THAT(contents("s2"), ElementsAre("input_1=3 -> =4 =5 "));
 }
 

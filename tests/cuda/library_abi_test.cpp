@@ -5,6 +5,9 @@
 #include <gtest/gtest.h>
 
 #if __has_include(<cublasLt.h>) && __has_include(<cudnn.h>) && __has_include(<cupti.h>)
+#ifdef __MINGW32__
+#define __pragma(text) _Pragma(#text)  // NVIDIA's headers take any compiler for Windows to be Microsoft's.
+#endif
 #include <cublasLt.h>
 #include <cudnn_graph.h>
 #include <cupti_activity.h>
