@@ -2,6 +2,7 @@
 
 #include "builder/building.h"
 #include "builder/contest.h"
+#include "support/variables.h"
 
 namespace tenon::builder {
 namespace {
@@ -35,6 +36,17 @@ class Tuning : public BuilderTest {
     EXPECT_TRUE(warned_once(reason));
     options.strict = true;
     EXPECT_TRUE(fails(ErrorKind::kCheckFailed, [&] { build(); }, {reason})) << "the cache hid the fault";
+  }
+
+  // On Windows the dying process is no fork, and must be told which cache is this one's.
+  void let_two_builds_die() {
+    constexpr const char* kVariable = "TENON_TEST_CACHE";
+    const std::string folder = environment_variable(kVariable).value_or(cache.path().string());
+    const ScopedVariable told(kVariable, folder);
+    Workshop doomed = workshop();
+    doomed.cache_dir = folder;
+    for (int builds = 0; builds < 2; ++builds)
+      EXPECT_EXIT(builder::build(net.graph, options, doomed), testing::ExitedWithCode(70), "");
   }
 
   Tactic packed(const ir::Task& task) const { return compiler.honest_tactics(task).back(); }
@@ -163,7 +175,7 @@ TEST_F(Tuning, ATacticThatHasEndedTwoBuildsIsAvoided) {
     tactic.packing = {"fatal", [](const ir::Tensor&) -> Bytes { std::_Exit(70); }};
     return tactic;
   });
-  for (int builds = 0; builds < 2; ++builds) EXPECT_EXIT(build(), testing::ExitedWithCode(70), "");
+  let_two_builds_die();
   EXPECT_EQ(chosen(), Strings{kPacked});
   EXPECT_TRUE(warned_once("skipping the tactic 'rigged'"));
 }
@@ -176,7 +188,7 @@ TEST_F(Tuning, AnAvoidedTacticLeavesRoomForTheNextBest) {
     tactics.back().estimated_seconds = 1e-12;
     tactics.back().packing = {"fatal", [](const ir::Tensor&) -> Bytes { std::_Exit(70); }};
   };
-  for (int builds = 0; builds < 2; ++builds) EXPECT_EXIT(build(), testing::ExitedWithCode(70), "");
+  let_two_builds_die();
   EXPECT_EQ(chosen(), Strings{kPacked});
 }
 

@@ -182,7 +182,7 @@ TEST_F(Rules, LargeWeightsMergeByTheirContents) {
   const auto product = [&](float last) {
     std::vector<float> values(40 * 40, 0.5F);
     values.back() = last;
-    return matmul(x, graph.add_constant(ir::Tensor::from(DType::kFp32, {40, 40}, values)));
+    return matmul(x, node(ir::Constant{Tensor::from(DType::kFp32, {40, 40}, values)}));
   };
   const Value first = product(1), second = product(2);
   EXPECT_EQ(ops_for(add(add(first, second), product(2))), "matmul matmul add add");
