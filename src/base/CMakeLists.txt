@@ -3,6 +3,9 @@ find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 tenon_layer(base LINKS fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+if(WIN32)
+  target_link_libraries(tenon_base PUBLIC synchronization)
+endif()
 target_include_directories(tenon_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
 

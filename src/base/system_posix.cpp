@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "base/system_wait.h"
 
 namespace tenon {
 namespace {
@@ -142,6 +143,10 @@ int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
+
+void sleep_while_equal(const std::atomic<int>& value, int old) { value.wait(old); }
+
+void wake_sleepers(std::atomic<int>& value) { value.notify_all(); }
 
 int64_t process_id() { return getpid(); }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/system_search.h"
+#include "base/system_wait.h"
 #include "base/win32.h"
 
 namespace tenon {
@@ -141,6 +142,12 @@ int usable_cores() {
   return allowed != 0 ? std::popcount(allowed)
                       : std::max(static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)), 1);
 }
+
+void sleep_while_equal(const std::atomic<int>& value, int old) {
+  WaitOnAddress(const_cast<std::atomic<int>*>(&value), &old, sizeof old, INFINITE);
+}
+
+void wake_sleepers(std::atomic<int>& value) { WakeByAddressAll(&value); }
 
 int64_t process_id() { return GetCurrentProcessId(); }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/system.h"
+#include "base/system_wait.h"
 
 namespace tenon {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 void await_change(const std::atomic<int>& value, int old) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   while (value.load() == old) {
-    if (std::chrono::steady_clock::now() > deadline) value.wait(old);
+    if (std::chrono::steady_clock::now() > deadline) sleep_while_equal(value, old);
   }
 }
 
@@ -25,7 +26,7 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() {
   is_stopping_ = true;
   ++generation_;
-  generation_.notify_all();
+  wake_sleepers(generation_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -39,7 +40,7 @@ void ThreadPool::for_each(int64_t count, const Body& body) {
   next_item_ = 0;
   is_open_ = true;
   ++generation_;
-  generation_.notify_all();
+  wake_sleepers(generation_);
   take_items(0);
   is_open_ = false;
   while (const int busy = busy_workers_.load()) await_change(busy_workers_, busy);
@@ -54,7 +55,7 @@ void ThreadPool::serve(int thread) {
     // In this order, either the caller sees this worker busy, or this worker sees the loop closed.
     ++busy_workers_;
     if (is_open_) take_items(thread);
-    if (--busy_workers_ == 0) busy_workers_.notify_one();
+    if (--busy_workers_ == 0) wake_sleepers(busy_workers_);
   }
 }
 
