@@ -159,6 +159,8 @@ def test_an_engine_is_rebuilt_without_a_missing_library(cli, model, engine, tmp_
     engine.save(tmp_path / "m.tenon")
     for variable in ("TENON_CUBLASLT", "TENON_CUDNN"):
         monkeypatch.setenv(variable, str(tmp_path / "absent.so"))
+    # Its winners would keep later builds from the libraries.
+    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
     result = cli("inspect", "m.tenon", "--device", "cuda", "--json")
     assert "rebuilding" in result.stderr
     assert "absent.so" in result.stderr
