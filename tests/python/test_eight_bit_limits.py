@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from test_eight_bits import Network, build, error, fragile_chain, precisions, result
 
 import tenon
 from graphs import Graph
+from test_eight_bits import Network, build, error, fragile_chain, precisions, result
 
 
 @pytest.fixture(scope="module")
