@@ -1,6 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <latch>
 
 #include "base/error.h"
 #include "support/failures.h"
@@ -33,10 +32,10 @@ TEST(ThreadPool, ALateWorkerTouchesNoFinishedLoop) {
 TEST(ThreadPool, WakesEveryThreadAndGivesEachItsOwnNumber) {
   ThreadPool pool(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(5));  // Longer than the workers spin.
-  std::latch all_busy(3);
+  std::atomic<int> busy = 0;  // With MinGW, a std::latch can miss its wake-up.
   std::vector<int> items(3);
   pool.for_each(3, [&](int64_t /*item*/, int thread) {
-    all_busy.arrive_and_wait();
+    for (++busy; busy < 3;) std::this_thread::yield();
     ++items.at(thread);
   });
   EXPECT_EQ(items, std::vector(3, 1));
