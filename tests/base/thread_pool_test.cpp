@@ -1,6 +1,5 @@
 #include "base/thread_pool.h"
 
-
 #include "base/error.h"
 #include "support/failures.h"
 
