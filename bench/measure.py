@@ -99,7 +99,7 @@ class Measurement:
         for result in peers:
             # Enough to keep every core busy. With all the cores each, they would run out of memory.
             cores = len(os.sched_getaffinity(0))
-            threads = min(cores, max(4, 3 * cores // len(peers)))
+            threads = min(cores, max(3, 3 * cores // len(peers)))
             environment = {"TORCHINDUCTOR_COMPILE_THREADS": str(threads)}
             self._contenders[result.job] = self._spawn(partial(Peer, result.job, self._settings), environment)
             self._contenders[result.job].begin("prepare")
@@ -108,6 +108,8 @@ class Measurement:
         for model, worker in references.items():
             with self._attempt(*self._of_model(model)):
                 self._samples |= worker.answer()
+            if model not in self._exports:
+                worker.stop()
 
     def _await_peers(self) -> None:
         deadline = self._start + self._settings.deadline_seconds

@@ -1,5 +1,6 @@
 """PyTorch, at its best FP16 settings."""
 
+import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from plan import Job, Settings
 from timer import Contender, Inference
 
 MODES = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}  # The timer captures the graph.
+# The other peers need far less of the cores, and a case whose `compile` is late has no speed-up.
+SEARCH_NICENESS = 5
 
 
 def fold_batch_norms(network: Module, example: Sequence[Tensor]) -> None:
@@ -51,6 +54,8 @@ class Peer(Contender):
 
     def prepare(self) -> dict[str, Any]:
         start = time.perf_counter()
+        if self._job.contender == "max-autotune":
+            os.nice(SEARCH_NICENESS)
         network, inputs = self._on_device()
         if mode := MODES.get(self._job.contender):
             network = torch.compile(network, mode=mode, dynamic=False)
