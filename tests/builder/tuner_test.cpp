@@ -1,5 +1,8 @@
+#include <gmock/gmock.h>
+
 #include <cstdlib>
 
+#include "base/archive.h"
 #include "builder/building.h"
 #include "builder/contest.h"
 #include "support/variables.h"
@@ -63,6 +66,35 @@ TEST(Effort, ShortlistsShrinkWithManyGroupsButNeverVanish) {
   EXPECT_EQ(shortlisted(2, 60), 6);
   EXPECT_EQ(shortlisted(2, 5000), 5);
   EXPECT_EQ(shortlisted(0, 5000), 1);
+}
+
+TEST_F(Tuning, AnAbsentCardGetsTheBestTacticThatDoesNotSpill) {
+  const Built local = build();
+  Workshop elsewhere = workshop();
+  elsewhere.absent = {.name = "absent", .target = "card", .memory = Memory::kCuda};
+  const auto chosen_if_spilling = [&](int spilling) {
+    compiler.rig = [&](const ir::Task& task, Tactics& tactics) {
+      for (Tactic& tactic : tactics) tactic.estimated_seconds = 1;
+      for (int rank = 0; rank < 3; ++rank) {
+        Tactic tactic = packed(task);
+        tactic.name = fmt::format("rank {}", rank);
+        tactic.estimated_seconds = 1e-3 + rank * 1e-5;
+        tactic.compile = [compile = tactic.compile, spills = rank < spilling] {
+          backends::Kernel kernel = compile();
+          kernel.spills = spills;
+          return kernel;
+        };
+        tactics.push_back(tactic);
+      }
+    };
+    compiler.compiles = 0;
+    const runtime::CompiledPart part = build_for_absent(net.graph, options, local, elsewhere);
+    const auto compiled = from_archive<runtime::Compiled>(part.archive);
+    return std::pair(compiled.plan.steps.front().kernels.front().tactic, compiler.compiles.load());
+  };
+  EXPECT_THAT(chosen_if_spilling(0), testing::Pair("rank 0", 1));
+  EXPECT_THAT(chosen_if_spilling(1), testing::Pair("rank 1", 2));
+  EXPECT_THAT(chosen_if_spilling(3), testing::Pair("rank 0", 3));
 }
 
 TEST_F(Tuning, ATacticThatIsSlightlyWrongIsDropped) {
