@@ -120,11 +120,12 @@ TEST_F(SampleFolder, MustHaveOneLayout) {
   put("b.npz", "");
   EXPECT_TRUE(refused({"a.npy", "b.npz"}));
   put_npy("c/x.npy", 1);
-  EXPECT_TRUE(refused({"a.npy", "/c"}));
+  const std::string subfolder = kOnWindows ? "\\c" : "/c";
+  EXPECT_TRUE(refused({"a.npy", subfolder}));
   put_tensor("input_0.pb", 1);
   EXPECT_TRUE(refused({"input_0.pb", "a.npy"}));
   put_npy("c/output_0.npy", 1);
-  EXPECT_TRUE(refused({"input_0.pb", "/c"}));
+  EXPECT_TRUE(refused({"input_0.pb", subfolder}));
 }
 
 TEST_F(SampleFolder, MustNumberItsFilesWithoutGaps) {

@@ -42,12 +42,17 @@ class System:
     def place(self, file):
         return Path(shutil.copyfile(file, self.folder / file.name))
 
-    def start(self, program, *arguments, status=0):
+    def start(self, program, *arguments, status=0, **variables):
         words = [self.path(each) if isinstance(each, Path) else str(each) for each in arguments]
-        variables = os.environ | {"TENON_DEVICE": "cpu", "TENON_CACHE_DIR": self.path(self.folder / "cache")}
+        variables |= {"TENON_DEVICE": "cpu", "TENON_CACHE_DIR": self.path(self.folder / "cache")}
         command = [*self.launcher, program, *words]
         result = subprocess.run(
-            command, cwd=self.folder, env=variables, capture_output=True, encoding="utf-8", timeout=3600
+            command,
+            cwd=self.folder,
+            env=os.environ | variables,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=3600,
         )
         assert result.returncode == status, result.stdout + result.stderr
         return result

@@ -17,34 +17,38 @@ def windows(systems):
 
 
 @pytest.fixture(scope="module")
-def python(windows):
-    """Of a virtual environment, in which pip has installed the wheel."""
+def installed(windows):
+    """Starts a program of a virtual environment, in which pip has installed the wheel."""
     wheel = newest_package("*-win_amd64.whl", "windows")
     venv = windows.folder / "venv"
-    base = ROOT / "build/windows-python/python.exe"
-    windows.start(base, "-m", "venv", "--system-site-packages", "--without-pip", venv)
-    python = venv / "Scripts/python.exe"
-    windows.start(python, "-m", "pip", "install", "--no-index", "--no-compile", wheel)
-    return python
+    base = ROOT / "build/windows-python"
+    windows.start(base / "python.exe", "-m", "venv", "--system-site-packages", "--without-pip", venv)
+
+    def start(program, *arguments, status=0):
+        # conda's NumPy finds its BLAS only on the path, as an activated environment has it.
+        path = windows.path(base / "Library/bin")
+        return windows.start(venv / "Scripts" / program, *arguments, status=status, WINEPATH=path)
+
+    start("python.exe", "-m", "pip", "install", "--no-index", "--no-compile", wheel)
+    return start
 
 
 @pytest.mark.parametrize("interface", ["tenon", "tensorrt"])
-def test_the_wheel_builds_and_runs_a_model(interface, python, windows, models):
+def test_the_wheel_builds_and_runs_a_model(interface, installed, windows, models):
     model = TrainedModel(models, "fastestdet")
     inputs = model.photos()
     given, result = windows.folder / "given.npy", windows.folder / f"{interface}.npy"
     np.save(given, *inputs.values())
     script = Path(__file__).with_name("wheel_user.py")
-    windows.start(python, script, interface, windows.place(model.path), given, result)
+    installed("python.exe", script, interface, windows.place(model.path), given, result)
     expected = peer.run(model.path, inputs)
     error = peer.assert_close(dict.fromkeys(expected, np.load(result)), expected, peer.limit("fp32"))
     print(f"windows, the wheel through {interface}: error {error:.1e}")
 
 
-def test_the_commands_of_the_wheel_keep_their_status(python, windows):
-    command = python.with_name("tenon.exe")
-    assert "site-packages\\tenon\\bin\\libtenon.dll" in windows.start(command, "--version").stdout
-    assert "absent.onnx" in windows.start(command, "build", "absent.onnx", status=2).stderr
+def test_the_commands_of_the_wheel_keep_their_status(installed):
+    assert "site-packages\\tenon\\bin\\libtenon.dll" in installed("tenon.exe", "--version").stdout
+    assert "absent.onnx" in installed("tenon.exe", "build", "absent.onnx", status=2).stderr
 
 
 @pytest.fixture
