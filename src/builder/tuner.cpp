@@ -180,7 +180,7 @@ void Tuner::hold_contests() {
       Contest* contest = group.contest_at(shape);
       if (contest == nullptr) continue;
       const Stopwatch wait;
-      if (!group.needs_trial) keep_first_without_spills(contest->candidates);
+      if (!group.needs_trial) keep_first_without_spills(*contest, group);
       for (const Candidate& candidate : contest->candidates) candidate.kernel.wait();
       seconds_waited += wait.seconds();
       if (group.needs_trial) hold_if_it_fits(*contest, group);
@@ -198,16 +198,19 @@ void Tuner::hold_contests() {
 }
 
 // Estimates do not know of spills. If all spill, the first stays.
-void Tuner::keep_first_without_spills(std::vector<Candidate>& candidates) const {
+void Tuner::keep_first_without_spills(Contest& contest, const Group& group) const {
+  std::vector<Candidate>& candidates = contest.candidates;
   for (Candidate& candidate : candidates) {
     if (!candidate.kernel.valid()) candidate.kernel = site_.ahead(candidate.tactic.compile);
     bool spills = false;
     error_of([&] { spills = candidate.kernel.get().spills; });  // replace_if_broken reports an error.
     if (spills) continue;
-    std::swap(candidate, candidates.front());
-    break;
+    candidates = {candidate};
+    return;
   }
   candidates.resize(1);
+  site_.log().info("on {}, the tactic '{}' for {} spills registers", site_.target().target,
+                   candidates.front().tactic.name, graph_.describe(group.job.sources));
 }
 
 // A trial holds a step's output twice, and so may need more memory than the whole plan. The estimates then

@@ -94,7 +94,11 @@ TEST_F(Tuning, AnAbsentCardGetsTheBestTacticThatDoesNotSpill) {
   };
   EXPECT_THAT(chosen_if_spilling(0), testing::Pair("rank 0", 1));
   EXPECT_THAT(chosen_if_spilling(1), testing::Pair("rank 1", 2));
+  EXPECT_THAT(transcript.notes, testing::IsEmpty());
   EXPECT_THAT(chosen_if_spilling(3), testing::Pair("rank 0", 3));
+  EXPECT_THAT(
+      transcript.notes,
+      testing::ElementsAre(testing::MatchesRegex("on card, the tactic 'rank 0' for .* spills registers")));
 }
 
 TEST_F(Tuning, ATacticThatIsSlightlyWrongIsDropped) {

@@ -12,8 +12,8 @@ struct Card {
   int capability = 0;  // 90 for compute capability 9.0.
   int multiprocessors = 0;
   int shared_bytes = 0;  // The most that one block may ask for.
-  bool is_stand_in =
-      false;  // A newer GPU plays this card, from PTX for it and with Tenon's own kernels alone.
+  // A newer GPU plays this card, from PTX for it and with Tenon's own kernels alone.
+  bool is_stand_in = false;
 
   // The driver keeps this much shared memory for each block.
   static constexpr int kReservedSharedBytes = 1024;
