@@ -180,7 +180,7 @@ void Tuner::hold_contests() {
       Contest* contest = group.contest_at(shape);
       if (contest == nullptr) continue;
       const Stopwatch wait;
-      if (!group.needs_trial) keep_first_without_spills(*contest, group);
+      if (site_.workshop.absent) keep_first_without_spills(*contest, group);
       for (const Candidate& candidate : contest->candidates) candidate.kernel.wait();
       seconds_waited += wait.seconds();
       if (group.needs_trial) hold_if_it_fits(*contest, group);
@@ -203,10 +203,15 @@ void Tuner::keep_first_without_spills(Contest& contest, const Group& group) cons
   for (Candidate& candidate : candidates) {
     if (!candidate.kernel.valid()) candidate.kernel = site_.ahead(candidate.tactic.compile);
     bool spills = false;
-    error_of([&] { spills = candidate.kernel.get().spills; });  // replace_if_broken reports an error.
-    if (spills) continue;
-    candidates = {candidate};
-    return;
+    const auto error = error_of([&] { spills = candidate.kernel.get().spills; });
+    // A broken first is left to replace_if_broken. A later one must not displace one that works.
+    if (error && &candidate != &candidates.front()) {
+      site_.log().warn("passed over the tactic '{}' for {}: {}", candidate.tactic.name,
+                       graph_.describe(group.job.sources), *error);
+    } else if (!spills) {
+      candidates = {candidate};
+      return;
+    }
   }
   candidates.resize(1);
   site_.log().info("on {}, the tactic '{}' for {} spills registers", site_.target().target,

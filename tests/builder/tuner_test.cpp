@@ -72,14 +72,15 @@ TEST_F(Tuning, AnAbsentCardGetsTheBestTacticThatDoesNotSpill) {
   const Built local = build();
   Workshop elsewhere = workshop();
   elsewhere.absent = {.name = "absent", .target = "card", .memory = Memory::kCuda};
-  const auto chosen_if_spilling = [&](int spilling) {
+  const auto chosen_if_spilling = [&](int spilling, int broken = -1) {
     compiler.rig = [&](const ir::Task& task, Tactics& tactics) {
       for (Tactic& tactic : tactics) tactic.estimated_seconds = 1;
       for (int rank = 0; rank < 3; ++rank) {
         Tactic tactic = packed(task);
         tactic.name = fmt::format("rank {}", rank);
         tactic.estimated_seconds = 1e-3 + rank * 1e-5;
-        tactic.compile = [compile = tactic.compile, spills = rank < spilling] {
+        tactic.compile = [compile = tactic.compile, spills = rank < spilling, is_broken = rank == broken] {
+          if (is_broken) throw check_failed("it does not compile");
           backends::Kernel kernel = compile();
           kernel.spills = spills;
           return kernel;
@@ -99,6 +100,9 @@ TEST_F(Tuning, AnAbsentCardGetsTheBestTacticThatDoesNotSpill) {
   EXPECT_THAT(
       transcript.notes,
       testing::ElementsAre(testing::MatchesRegex("on card, the tactic 'rank 0' for .* spills registers")));
+  EXPECT_EQ(chosen_if_spilling(1, /*broken=*/1).first, "rank 2");
+  EXPECT_TRUE(warned_once("it does not compile"));
+  EXPECT_EQ(chosen_if_spilling(3, /*broken=*/1).first, "rank 0");
 }
 
 TEST_F(Tuning, ATacticThatIsSlightlyWrongIsDropped) {
