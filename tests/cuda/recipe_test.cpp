@@ -56,6 +56,20 @@ TEST(CudaRecipes, AHopperStandsInForOlderCards) {
   }
 }
 
+TEST(CudaRecipes, AStandInGainsNothing) {
+  const Card card = kTuring.standing_in_for(kAmpere);
+  EXPECT_EQ(card.architecture(), "compute_75");
+  EXPECT_EQ(card.shared_bytes, kTuring.shared_bytes);
+}
+
+TEST(CudaRecipes, SharedMemoryIsReservedFromAmpereOn) {
+  EXPECT_EQ(kTuring.residents_with(32 << 10), 2);
+  EXPECT_EQ(kTuring.shared_bytes_for(4), 16 << 10);
+  EXPECT_GE(kTuring.residents_with(0), 16);
+  EXPECT_EQ(kAmpere.residents_with(50 << 10), 1);
+  EXPECT_EQ(kAmpere.shared_bytes_for(2), 49 << 10);
+}
+
 TEST(CudaRecipes, EveryLaunchFitsItsCard) {
   for (uint32_t seed = 0; seed < 12; ++seed) {
     Net dice(seed);

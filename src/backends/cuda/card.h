@@ -15,9 +15,6 @@ struct Card {
   // A newer GPU plays this card, from PTX for it and with Tenon's own kernels alone.
   bool is_stand_in = false;
 
-  // The driver keeps this much shared memory for each block.
-  static constexpr int kReservedSharedBytes = 1024;
-
   // For FP16 and INT8.
   bool has_mma() const { return capability >= 75; }
   bool has_bf16_and_tf32() const { return capability >= 80; }
@@ -30,16 +27,20 @@ struct Card {
   bool allows_libraries() const { return !is_stand_in; }
 
   Card standing_in_for(const Card& older) const {
-    return {older.capability, multiprocessors, std::min(shared_bytes, older.shared_bytes),
+    return {std::min(capability, older.capability), multiprocessors,
+            std::min(shared_bytes, older.shared_bytes),
             /*is_stand_in=*/true};
   }
 
+  // The driver keeps this much shared memory for each block.
+  int reserved_shared_bytes() const { return capability >= 80 ? 1024 : 0; }
   // What each block may ask for if that many are to share a multiprocessor.
   int shared_bytes_for(int residents) const {
-    return (shared_bytes + kReservedSharedBytes) / residents - kReservedSharedBytes;
+    return (shared_bytes + reserved_shared_bytes()) / residents - reserved_shared_bytes();
   }
   int residents_with(int64_t block_bytes) const {
-    return static_cast<int>((shared_bytes + kReservedSharedBytes) / (block_bytes + kReservedSharedBytes));
+    const int64_t taken = std::max<int64_t>(block_bytes + reserved_shared_bytes(), 1);
+    return static_cast<int>((shared_bytes + reserved_shared_bytes()) / taken);
   }
 
   // What to compile for. Engines and caches serve any card with the same.

@@ -96,7 +96,7 @@ class GpuCompiler : public Compiler {
 std::unique_ptr<Compiler> create_compiler(const Device& device, const std::filesystem::path& cache_dir,
                                           const Log& log) {
   const Gpu& gpu = dynamic_cast<const Gpu&>(device);
-  require_nvrtc_for_driver();
+  require_nvrtc_for_driver(gpu.card());
   require_nvrtc_for(gpu.card());
   return std::make_unique<GpuCompiler>(gpu.card(), gpu.context(), cache_dir, log);
 }

@@ -70,7 +70,7 @@ Gpu::Gpu(int ordinal) {
   // build.
   driver().cuDevicePrimaryCtxRetain(&context_, device_);
   card_ = describe_card(device_);
-  if (older && older->capability <= card_.capability) card_ = card_.standing_in_for(*older);
+  if (older) card_ = card_.standing_in_for(*older);
   std::array<char, 256> name{};
   driver().cuDeviceGetName(name.data(), name.size(), device_);
   info_ = {fmt::format("cuda:{}", ordinal),   name.data(),    card_.architecture(), Memory::kCuda,
@@ -165,8 +165,9 @@ std::shared_ptr<void> Gpu::on_waiting(std::function<void()> wait) {
 }
 
 PeakRates Gpu::peak_rates() {
+  // A stand-in keeps the units of the real card.
   return peak_rates_of(
-      card_, info_.name,
+      describe_card(device_), info_.name,
       {.multiprocessor_hertz = 1e3 * attribute_of(device_, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
        .memory_hertz = 1e3 * attribute_of(device_, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
        .memory_bus_bits = attribute_of(device_, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)});

@@ -110,10 +110,16 @@ std::vector<int> nvrtc_capabilities() {
   return known;
 }
 
-void require_nvrtc_for_driver() {
+void require_nvrtc_for_driver(const Card& card) {
   if (!runs_code_of(driver_version(), nvrtc_cuda_version())) {
     throw unavailable("the driver runs CUDA {}, and so nothing that {} compiles; `tenon doctor` has the fix",
                       driver_version() / 1000, nvrtc_version());
+  }
+  // Unlike a cubin, PTX is refused by a driver of an older minor version too.
+  if (card.is_stand_in && driver_version() < nvrtc_cuda_version()) {
+    throw unavailable(
+        "TENON_CUDA_RESTRICT needs a driver that reads the PTX of {}, but this one is for CUDA {}.{}",
+        nvrtc_version(), driver_version() / 1000, driver_version() % 1000 / 10);
   }
 }
 

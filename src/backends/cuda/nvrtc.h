@@ -23,8 +23,8 @@ int nvrtc_cuda_version();
 // Of the cards that it compiles for, in ascending order.
 std::vector<int> nvrtc_capabilities();
 
-// Throws kUnavailable unless this machine's driver can load what NVRTC compiles.
-void require_nvrtc_for_driver();
+// Throws kUnavailable unless this machine's driver can load what NVRTC compiles for the card.
+void require_nvrtc_for_driver(const Card& card);
 
 // Throws kUnavailable unless NVRTC can compile for the card.
 void require_nvrtc_for(const Card& card);
