@@ -1,4 +1,4 @@
-"""Whole models, compiled for cards that are absent. The older cards need TENON_NVRTC to name an NVRTC 12."""
+"""Whole models, compiled for absent cards. `make test-cards` runs it with each NVRTC that it needs."""
 
 import pytest
 
@@ -41,6 +41,8 @@ def test_no_kernel_is_dropped_or_spills(model, cards, batch):
             log=lambda _, message: messages.append(message),
         )
     except tenon.UnavailableError as error:
+        if "cannot compile for" not in str(error):
+            raise
         pytest.skip(str(error))
     assert len(engine.describe().targets) == len(CARDS[cards])
     assert [message for message in messages if "spills registers" in message] == []
