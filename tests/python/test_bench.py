@@ -81,6 +81,18 @@ def test_without_cupti_a_trace_is_a_model(cli, gpu, convnet, tmp_path, monkeypat
     assert all(step["end_ms"] - step["start_ms"] == pytest.approx(step["ms"]) for step in report["profile"])
 
 
+def test_a_profiler_sees_the_names_of_steps(cli, binary, gpu, convnet, tmp_path, monkeypatch):
+    engine = tenon.build(convnet, device=gpu, effort=0)
+    engine.save(tmp_path / "net.tenon")
+    monkeypatch.setenv("NVTX_INJECTION64_PATH", str(binary.parents[1] / "fakes/libprofiler.so"))
+    lines = cli("bench", "net.tenon", "--device", gpu, "--seconds", 0.01).stdout.splitlines()
+    ranges = [line.removeprefix("NVTX begin ") for line in lines if line.startswith("NVTX begin ")]
+    steps = [" + ".join(f"'{layer}'" for layer in step.layers) for step in engine.describe().steps]
+    assert set(ranges) >= {"Tenon replay", *filter(None, steps)}
+    assert "'conv' + 'relu'" in ranges
+    assert lines.count("NVTX end") == len(ranges)
+
+
 def test_streams(cli, device, convnet):
     command = ["bench", convnet, "--device", device, "--effort", 0, "--seconds", 0.05, "--streams", 3]
     report = json.loads(cli(*command, "--json").stdout)
