@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Installs what is missing for one purpose: Debian or Ubuntu packages, and Python packages in $VENV.
 #
-#   scripts/setup.sh system|build|demo|test|bench|wheel|lint|fuzz|windows|arm|cross-check
+#   scripts/setup.sh system|build|demo|test|bench|wheel|lint|fuzz|windows|arm|cards|cross-check
 #
 # "system" is the compiler and C++ libraries alone, "fuzz" adds Clang, and "cross-check" two cross compilers.
 # The others are dependency groups of pyproject.toml.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-readonly purpose=${1:?expected system, build, demo, test, bench, wheel, lint, fuzz, windows, arm or cross-check}
+readonly purpose=${1:?expected system, build, demo, test, bench, wheel, lint, fuzz, windows, arm, cards or cross-check}
 readonly venv=${VENV:-build/venv}
 
 install_system_packages() {

@@ -169,15 +169,18 @@ def _viewed(data: Iterable[Any]) -> Generator[tuple[Any, Any, int], None, None]:
     if isinstance(data, Mapping):
         raise BadInputError("data: expected a list of samples, found one dict. Give [sample]")
     total = len(data) if isinstance(data, Sequence) else 0
-    for sample in data:
+    for position, sample in enumerate(data):
         pair = sample if isinstance(sample, tuple) else (sample, {})
         if len(pair) != 2 or not all(isinstance(arrays, Mapping) for arrays in pair):
             raise BadInputError(
                 "data: expected a dict of inputs, or a pair of dicts, for each sample; "
                 f"found {type(sample).__name__}"
             )
-        with _arrays.host_views(pair[0]) as inputs, _arrays.host_views(pair[1]) as outputs:
-            yield inputs, outputs, total
+        try:
+            with _arrays.host_views(pair[0]) as inputs, _arrays.host_views(pair[1]) as outputs:
+                yield inputs, outputs, total
+        except BadInputError as error:
+            raise BadInputError(f"sample {position}: {error}") from None
 
 
 @contextmanager

@@ -22,8 +22,9 @@ namespace tenon::backends {
 
 // A compiled task, as an engine file stores it. Only its back end can read it.
 struct Kernel {
-  Bytes code;    // Machine code, which kernels may share.
-  Bytes launch;  // How to launch it at any shape.
+  Bytes code;           // Machine code, which kernels may share.
+  Bytes launch;         // How to launch it at any shape.
+  bool spills = false;  // Whether the compiler ran out of registers. Only the builder is told.
   TENON_FIELDS(code, launch)
 };
 

@@ -62,6 +62,20 @@ void exempt_layers_without_range(ir::Calibrations& calibrations, const ir::Graph
              some_of(layers, graph));
 }
 
+// Which layers are slower in 8 bits does not depend on the scales, and so is kept.
+void calibrate_anew(ir::Calibrations& calibrations, const Subject& subject,
+                    std::span<const quantization::Readers> readers, std::span<const Sample> given,
+                    const Site& site) {
+  const ir::Calibrations earlier = std::exchange(calibrations, site.log().timed("calibrating", [&] {
+    return calibrate(subject, readers, given, site);
+  }));
+  for (auto& [layer, calibration] : calibrations) {
+    if (earlier.contains(layer) && earlier.at(layer).exemption == ir::Exemption::kSlower)
+      calibration.exemption = ir::Exemption::kSlower;
+  }
+  exempt_layers_without_range(calibrations, subject.model.graph, site.log());
+}
+
 }  // namespace
 
 void require_kernels_for_precision(const Site& site) {
@@ -85,24 +99,18 @@ void choose_8_bit_layers(PrecisionChoice& choice, const Subject& subject, std::s
   const bool has_source_of_scales = was_calibrated || !given.empty() || options.calibration_cache;
   if (!takes_calibration(subject.simplified, readers, has_source_of_scales, site)) return;
 
+  const bool keeps_scales = was_calibrated && (!is_refit || given.empty());
+  if (!keeps_scales) {
+    calibrate_anew(choice.calibrations, subject, readers, given, site);
+  } else if (is_refit) {
+    site.log().warn(
+        "without samples, the refit keeps its old scales, which suit only weights near the old ones");
+  }
   // A tier is asked for to see its kernels run, fast or not.
   const bool wants_speed = !site.is_on_host() && !options.tier;
-  if (was_calibrated && (!is_refit || given.empty())) {
-    if (is_refit)
-      site.log().warn(
-          "without samples, the refit keeps its old scales, which suit only weights near the old ones");
-    if (wants_speed) exempt_stems(choice, readers);
-    return;
-  }
-  const ir::Calibrations earlier = std::exchange(choice.calibrations, site.log().timed("calibrating", [&] {
-    return calibrate(subject, readers, given, site);
-  }));
-  for (auto& [layer, calibration] : choice.calibrations) {
-    if (earlier.contains(layer) && earlier.at(layer).exemption == ir::Exemption::kSlower)
-      calibration.exemption = ir::Exemption::kSlower;
-  }
-  exempt_layers_without_range(choice.calibrations, subject.model.graph, site.log());
   if (wants_speed) exempt_stems(choice, readers);
+  if (keeps_scales) return;
+
   if (wants_speed && !is_refit && options.effort > 0 && !ir::has_control(subject.simplified))
     site.log().timed("timing both precisions", [&] { exempt_slower_layers(choice, subject, readers, site); });
   if (given.empty())

@@ -15,6 +15,9 @@ namespace {
 // Even the longest plan is tuned at the typical shape and at both ends of its range.
 constexpr size_t kFewestShapes = 3;
 
+// All but the first are compiled only if those before them spill.
+constexpr size_t kShortlistedForAbsent = 8;
+
 // The multiply-adds that the plain tactic does in some hundredths of a second.
 constexpr int64_t kQuickOnGpu = int64_t{1} << 33;
 constexpr int64_t kQuickOnHost = int64_t{1} << 27;
@@ -92,6 +95,7 @@ Tuner::Tuner(const ir::Graph& graph, const Configured& model, lowering::Lowered&
   }
 
   effort.share_among(groups_.size());
+  if (site.workshop.absent) effort.shortlisted = kShortlistedForAbsent;
   const auto prepare = [&](int64_t position, int /*thread*/) {
     Group& group = groups_[position];
     group.key = cache_.key_of(group.job.task, shapes_);
@@ -139,7 +143,8 @@ void Tuner::start_compiling() {
       }
       for (Candidate& candidate : contest->candidates) {
         candidate.kernel = site_.ahead(candidate.tactic.compile);
-        if (group.needs_trial) group.constants.prepare(graph_, group.job, candidate.tactic, site_);
+        if (!group.needs_trial) break;
+        group.constants.prepare(graph_, group.job, candidate.tactic, site_);
       }
     }
   }
@@ -175,6 +180,7 @@ void Tuner::hold_contests() {
       Contest* contest = group.contest_at(shape);
       if (contest == nullptr) continue;
       const Stopwatch wait;
+      if (site_.workshop.absent) keep_first_without_spills(*contest, group);
       for (const Candidate& candidate : contest->candidates) candidate.kernel.wait();
       seconds_waited += wait.seconds();
       if (group.needs_trial) hold_if_it_fits(*contest, group);
@@ -189,6 +195,27 @@ void Tuner::hold_contests() {
   for (Group& group : groups_) group.needs_trial ? settle_on_one_packing(group) : replace_if_broken(group);
   site_.log().debug("{} different tasks at {} shapes; the trials waited {:.2f} s for the compiler",
                     groups_.size(), shapes_.size(), seconds_waited);
+}
+
+// Estimates do not know of spills. If all spill, the first stays.
+void Tuner::keep_first_without_spills(Contest& contest, const Group& group) const {
+  std::vector<Candidate>& candidates = contest.candidates;
+  for (Candidate& candidate : candidates) {
+    if (!candidate.kernel.valid()) candidate.kernel = site_.ahead(candidate.tactic.compile);
+    bool spills = false;
+    const auto error = error_of([&] { spills = candidate.kernel.get().spills; });
+    // A broken first is left to replace_if_broken. A later one must not displace one that works.
+    if (error && &candidate != &candidates.front()) {
+      site_.log().warn("passed over the tactic '{}' for {}: {}", candidate.tactic.name,
+                       graph_.describe(group.job.sources), *error);
+    } else if (!spills) {
+      candidates = {candidate};
+      return;
+    }
+  }
+  candidates.resize(1);
+  site_.log().info("on {}, the tactic '{}' for {} spills registers", site_.target().target,
+                   candidates.front().tactic.name, graph_.describe(group.job.sources));
 }
 
 // A trial holds a step's output twice, and so may need more memory than the whole plan. The estimates then

@@ -33,6 +33,7 @@ class Tuner {
   void hold(Contest& contest, Group& group) const;
   bool passes(Candidate& candidate, Trial& trial, Group& group) const;
   void drop(Group& group, const std::string& tactic, const std::string& reason) const;
+  void keep_first_without_spills(Contest& contest, const Group& group) const;
   void replace_if_broken(Group& group) const;
   void choose_winners(runtime::Plan& plan) const;
   void refine(runtime::Plan& plan);

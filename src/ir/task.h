@@ -50,7 +50,8 @@ using Routine = std::variant<Cumulate, Sort, Scatter, Suppress, Recurrence, Pick
 // Attention.
 //
 // What lowering promises of an anchor's operands, where a "row" is contiguous, starts at kRowAlignment, and
-// lies one constant pitch above zero after the last (the gap may hold anything):
+// lies one constant pitch above zero after the last (the gap may hold anything). A row's last 16 aligned
+// bytes may be read whole, even where the buffer ends among them:
 //   Conv input     rows of channels, one for each pixel in order; a stem's may have any strides and float
 //                  type, and is rounded to precision.operands as it is read
 //   Conv weights   rows of input channels, by output channel and then tap; if grouped, rows of output

@@ -1,5 +1,8 @@
+#include <gmock/gmock.h>
+
 #include <cstdlib>
 
+#include "base/archive.h"
 #include "builder/building.h"
 #include "builder/contest.h"
 #include "support/variables.h"
@@ -63,6 +66,43 @@ TEST(Effort, ShortlistsShrinkWithManyGroupsButNeverVanish) {
   EXPECT_EQ(shortlisted(2, 60), 6);
   EXPECT_EQ(shortlisted(2, 5000), 5);
   EXPECT_EQ(shortlisted(0, 5000), 1);
+}
+
+TEST_F(Tuning, AnAbsentCardGetsTheBestTacticThatDoesNotSpill) {
+  const Built local = build();
+  Workshop elsewhere = workshop();
+  elsewhere.absent = {.name = "absent", .target = "card", .memory = Memory::kCuda};
+  const auto chosen_if_spilling = [&](int spilling, int broken = -1) {
+    compiler.rig = [&](const ir::Task& task, Tactics& tactics) {
+      for (Tactic& tactic : tactics) tactic.estimated_seconds = 1;
+      for (int rank = 0; rank < 3; ++rank) {
+        Tactic tactic = packed(task);
+        tactic.name = fmt::format("rank {}", rank);
+        tactic.estimated_seconds = 1e-3 + rank * 1e-5;
+        tactic.compile = [compile = tactic.compile, spills = rank < spilling, is_broken = rank == broken] {
+          if (is_broken) throw check_failed("it does not compile");
+          backends::Kernel kernel = compile();
+          kernel.spills = spills;
+          return kernel;
+        };
+        tactics.push_back(tactic);
+      }
+    };
+    compiler.compiles = 0;
+    const runtime::CompiledPart part = build_for_absent(net.graph, options, local, elsewhere);
+    const auto compiled = from_archive<runtime::Compiled>(part.archive);
+    return std::pair(compiled.plan.steps.front().kernels.front().tactic, compiler.compiles.load());
+  };
+  EXPECT_THAT(chosen_if_spilling(0), testing::Pair("rank 0", 1));
+  EXPECT_THAT(chosen_if_spilling(1), testing::Pair("rank 1", 2));
+  EXPECT_THAT(transcript.notes, testing::IsEmpty());
+  EXPECT_THAT(chosen_if_spilling(3), testing::Pair("rank 0", 3));
+  EXPECT_THAT(
+      transcript.notes,
+      testing::ElementsAre(testing::MatchesRegex("on card, the tactic 'rank 0' for .* spills registers")));
+  EXPECT_EQ(chosen_if_spilling(1, /*broken=*/1).first, "rank 2");
+  EXPECT_TRUE(warned_once("it does not compile"));
+  EXPECT_EQ(chosen_if_spilling(3, /*broken=*/1).first, "rank 0");
 }
 
 TEST_F(Tuning, ATacticThatIsSlightlyWrongIsDropped) {

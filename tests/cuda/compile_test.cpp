@@ -2,8 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <sstream>
+
 #include "backends/cuda/nvrtc.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "cuda/recipes.h"
 #include "support/blocks.h"
 
@@ -11,6 +14,8 @@ namespace tenon::test {
 namespace {
 
 using backends::cuda::Card;
+using backends::cuda::card_named;
+using backends::cuda::NvrtcOutput;
 using backends::cuda::Recipe;
 
 class CudaCompile : public testing::Test {
@@ -23,22 +28,66 @@ class CudaCompile : public testing::Test {
     }
   }
 
-  // Compiles the recipe with the best estimate among those whose names hold `family`.
+  // Compiles the recipe with the best estimate among those whose names hold `family`. The same goes for each
+  // card in TENON_TEST_CARDS, such as "sm_75 sm_120", that is offered one.
   static void compile(const Net& net, Precision precision, const Card& card, const std::string& family,
                       size_t chained = 1) {
-    std::vector<Recipe> recipes = recipes_for(net, precision, card, chained);
+    const auto compile_for = [&](const Card& each) {
+      return compile_best(recipes_for(net, precision, each, chained), family, each);
+    };
+    std::istringstream others(environment_variable("TENON_TEST_CARDS").value_or(""));
+    for (std::string name; others >> name;) compile_for(card_named(name));
+    EXPECT_TRUE(compile_for(card)) << family << " is not offered in " << name_of(precision);
+  }
+
+  static std::optional<NvrtcOutput> compile_best(std::vector<Recipe> recipes, const std::string& family,
+                                                 const Card& card) {
     std::erase_if(recipes,
                   [&](const Recipe& recipe) { return recipe.tactic.name.find(family) == std::string::npos; });
-    ASSERT_FALSE(recipes.empty()) << family << " is not offered in " << name_of(precision);
+    if (recipes.empty()) return std::nullopt;
     const Recipe& best = *std::ranges::min_element(
         recipes, {}, [](const Recipe& recipe) { return recipe.tactic.estimated_seconds; });
-    const std::string source = best.write().text;
-    EXPECT_NO_THROW(
-        EXPECT_THAT(std::string(compile_to_cubin(source, card).text()), testing::StartsWith("\177ELF")))
-        << best.tactic.name << "\n"
-        << source;
+    const backends::cuda::KernelSource source = best.write();
+    SCOPED_TRACE(fmt::format("{} for {}\n{}", best.tactic.name, card.architecture(), source.text));
+    NvrtcOutput output;
+    EXPECT_NO_THROW(output = compile_kernel(source.text, card));
+    EXPECT_THAT(
+        output.code,
+        testing::HasSubstr(card.is_stand_in ? fmt::format(".target sm_{}", card.capability) : "\177ELF"));
+    EXPECT_LE(source.launch.shared_bytes, card.shared_bytes);
+    return output;
   }
 };
+
+TEST_F(CudaCompile, AProductForEachCardWithoutSpills) {
+  const Net conv = residual_conv({8, 64, 28, 28}, 128, same(3));
+  for (const char* name : {"sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120"}) {
+    const Card card = card_named(name);
+    if (std::ranges::count(backends::cuda::nvrtc_capabilities(), card.capability) == 0) continue;
+    EXPECT_FALSE(compile_best(recipes_for(conv, Precision::kFp16, card), "portable", card).value().spills)
+        << name;
+  }
+}
+
+TEST_F(CudaCompile, ASpillIsReported) {
+  const auto spills = [](int threads) {
+    constexpr const char* kSource =
+        R"(__global__ void __launch_bounds__({}, 1) reverse(volatile float* data) {{
+      float held[100];
+      _Pragma("unroll") for (int i = 0; i < 100; ++i) held[i] = data[i];
+      _Pragma("unroll") for (int i = 0; i < 100; ++i) data[i] = held[99 - i];
+    }})";
+    return compile_kernel(fmt::format(kSource, threads), kAmpere).spills;
+  };
+  EXPECT_FALSE(spills(128));
+  EXPECT_TRUE(spills(1024));
+}
+
+TEST_F(CudaCompile, AStandInGetsPtx) {
+  for (const Card& older : {kTuring, kAmpere})
+    compile(conv_of_codes({1, 64, 14, 14}, 64, DType::kUint8), Precision::kFp16,
+            kHopper.standing_in_for(older), "portable");
+}
 
 TEST_F(CudaCompile, PlainTierOnEachGeneration) {
   const Net depthwise = residual_conv({1, 36, 14, 14}, 36, same(5), 36);
@@ -85,6 +134,7 @@ TEST_F(CudaCompile, Stem) {
   const Net stem = residual_conv({1, 3, 64, 64}, 64, same(7, 2));
   for (const Precision precision : {Precision::kTf32, Precision::kFp16})
     compile(stem, precision, kAmpere, "stem");
+  compile(stem, Precision::kFp16, kTuring, "stem");
 }
 
 TEST_F(CudaCompile, HopperProducts) {
@@ -124,7 +174,8 @@ TEST_F(CudaCompile, AttentionInEachTier) {
   const ir::Dim length = net.size("length", {200});
   const auto mask = [&](ir::Value scores) { return hide_future(net, scores, 0, -1e4); };
   net.output(net.relu(attend(net, {2, length, length, 4, 2, 40, 40}, mask)));
-  compile(net, Precision::kFp16, kTuring, "plain attention");
+  for (const char* family : {"plain attention", "portable attention"})
+    compile(net, Precision::kFp16, kTuring, family);
   for (const Precision precision : {Precision::kTf32, Precision::kFp16})
     compile(net, precision, kAmpere, "portable attention");
   compile(net, Precision::kBf16, kHopper, "hopper attention");
@@ -146,7 +197,7 @@ TEST_F(CudaCompile, WindowPairs) {
   Net stem;
   stem.output(stem.pool(stem.relu(stem.conv(stem.input({1, 3, 64, 64}), 64, same(7, 2))), ir::PoolKind::kMax,
                         same(3, 2)));
-  compile(stem, Precision::kFp16, kAmpere, "window pair", 2);
+  compile(stem, Precision::kFp16, kTuring, "window pair", 2);
   Net block;
   block.output(
       block.depthwise(block.silu(block.bias(block.conv(block.input({1, 24, 14, 14}), 144))), same(5)));
@@ -208,7 +259,7 @@ TEST_F(CudaCompile, ACellWithFewerUnitsThanItsTeam) {
 }
 
 TEST_F(CudaCompile, AnErrorCarriesTheCompilersMessage) {
-  EXPECT_THAT([] { backends::cuda::compile_to_cubin("int broken = undeclared;", kHopper); },
+  EXPECT_THAT([] { backends::cuda::compile_kernel("int broken = undeclared;", kHopper); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("undeclared")));
 }
 
@@ -225,8 +276,7 @@ TEST_F(CudaCompile, CodesInEachTier) {
   for (const DType type : {DType::kInt8, DType::kUint8, DType::kFp8E4M3Fn}) {
     const Net layer = conv_of_codes({8, 128, 28, 28}, 128, type);
     compile(layer, Precision::kFp16, kHopper, "hopper");
-    compile(layer, Precision::kFp16, is_integer(type) ? kAmpere : backends::cuda::card_named("sm_89"),
-            "portable");
+    compile(layer, Precision::kFp16, is_integer(type) ? kAmpere : card_named("sm_89"), "portable");
     compile(conv_of_codes({1, 64, 28, 28}, 64, type, 64), Precision::kFp16, kHopper, "depthwise");
   }
   const Net small = conv_of_codes({1, 512, 7, 7}, 512, DType::kUint8);

@@ -25,14 +25,15 @@ TEST(NvrtcPool, OtherProcessesGiveTheSameCubinsAndErrors) {
   }
   test::Transcript transcript;
   NvrtcPool pool("sm_80", transcript.log);
-  std::vector<std::future<Bytes>> cubins;
+  std::vector<std::future<NvrtcOutput>> cubins;
   for (int value = 0; value < 5; ++value) {
     cubins.push_back(std::async(std::launch::async, [&pool, value] {
       return pool.compile(source_that_stores(std::to_string(value)));
     }));
   }
   for (int value = 0; value < 5; ++value)
-    EXPECT_EQ(cubins[value].get(), compile_to_cubin(source_that_stores(std::to_string(value)), "sm_80"));
+    EXPECT_EQ(cubins[value].get().code,
+              compile_kernel(source_that_stores(std::to_string(value)), "sm_80").code);
   EXPECT_THAT([&] { pool.compile(source_that_stores("undeclared")); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("undeclared")));
   EXPECT_THAT(transcript.notes, testing::IsEmpty()) << "no process has served";

@@ -10,6 +10,7 @@ namespace tenon::test {
 namespace {
 
 using backends::cuda::Card;
+using backends::cuda::card_named;
 using backends::cuda::Recipe;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -22,7 +23,10 @@ std::set<Tier> tiers_for(const Net& net, Precision precision, const Card& card) 
 
 TEST(CudaRecipes, EachCardGetsTheTiersThatItCanRun) {
   const Net conv = residual_conv({1, 64, 14, 14}, 64, same(3));
-  EXPECT_THAT(tiers_for(conv, Precision::kFp16, kTuring), ElementsAre(Tier::kPlain));
+  EXPECT_THAT(tiers_for(conv, Precision::kFp16, card_named("sm_70")), ElementsAre(Tier::kPlain));
+  EXPECT_THAT(tiers_for(conv, Precision::kBf16, kTuring), ElementsAre(Tier::kPlain));
+  for (const Precision precision : {Precision::kFp16, Precision::kTf32, Precision::kFp32})
+    EXPECT_THAT(tiers_for(conv, precision, kTuring), ElementsAre(Tier::kPlain, Tier::kPortable));
   EXPECT_THAT(tiers_for(conv, Precision::kFp16, kAmpere), ElementsAre(Tier::kPlain, Tier::kPortable));
   EXPECT_THAT(tiers_for(conv, Precision::kFp16, kHopper),
               ElementsAre(Tier::kPlain, Tier::kPortable, Tier::kHopper));
@@ -40,14 +44,30 @@ TEST(CudaRecipes, WindowsBeyondTheCopyEngineStayPortable) {
   }
 }
 
-TEST(CudaRecipes, ARestrictedHopperActsAsAnAmpere) {
-  const Card card = kHopper.restricted_to_ampere();
-  EXPECT_THAT(tiers_for(residual_conv({1, 64, 14, 14}, 64, same(3)), Precision::kFp16, card),
-              ElementsAre(Tier::kPlain, Tier::kPortable));
-  EXPECT_FALSE(card.has_clusters() || card.has_dependent_launch() || card.allows_libraries());
-  EXPECT_EQ(card.shared_bytes_for(2), kAmpere.shared_bytes_for(2));
-  EXPECT_EQ(card.architecture(), kHopper.architecture());
-  EXPECT_NE(card.target(), kHopper.target());
+TEST(CudaRecipes, AHopperStandsInForOlderCards) {
+  for (const Card& older : {kTuring, kAmpere}) {
+    const Card card = kHopper.standing_in_for(older);
+    EXPECT_THAT(tiers_for(residual_conv({1, 64, 14, 14}, 64, same(3)), Precision::kFp16, card),
+                ElementsAre(Tier::kPlain, Tier::kPortable));
+    EXPECT_FALSE(card.has_clusters() || card.has_dependent_launch() || card.allows_libraries());
+    EXPECT_EQ(card.shared_bytes_for(2), older.shared_bytes_for(2));
+    EXPECT_EQ(card.multiprocessors, kHopper.multiprocessors);
+    EXPECT_EQ(card.architecture(), fmt::format("compute_{}", older.capability));
+  }
+}
+
+TEST(CudaRecipes, AStandInGainsNothing) {
+  const Card card = kTuring.standing_in_for(kAmpere);
+  EXPECT_EQ(card.architecture(), "compute_75");
+  EXPECT_EQ(card.shared_bytes, kTuring.shared_bytes);
+}
+
+TEST(CudaRecipes, SharedMemoryIsReservedFromAmpereOn) {
+  EXPECT_EQ(kTuring.residents_with(32 << 10), 2);
+  EXPECT_EQ(kTuring.shared_bytes_for(4), 16 << 10);
+  EXPECT_GE(kTuring.residents_with(0), 16);
+  EXPECT_EQ(kAmpere.residents_with(50 << 10), 1);
+  EXPECT_EQ(kAmpere.shared_bytes_for(2), 49 << 10);
 }
 
 TEST(CudaRecipes, EveryLaunchFitsItsCard) {
@@ -56,7 +76,7 @@ TEST(CudaRecipes, EveryLaunchFitsItsCard) {
     const int64_t side = dice.between(1, 60);
     const Net conv = residual_conv({dice.between(1, 32), dice.one_of({3, 24, 300}), side, side},
                                    dice.between(1, 300), same(dice.one_of({1, 3, 7}), dice.between(1, 2)));
-    for (const Card& card : {kAmpere, kHopper}) {
+    for (const Card& card : {kTuring, kAmpere, kHopper}) {
       for (const Recipe& recipe :
            recipes_for(conv, seed % 2 == 0 ? Precision::kFp16 : Precision::kTf32, card)) {
         SCOPED_TRACE(fmt::format("seed {}, {}", seed, recipe.tactic.name));

@@ -52,6 +52,8 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
   std::strcpy(cubin, source_of(program).c_str());
   return NVRTC_SUCCESS;
 }
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return nvrtcGetCUBINSize(program, size); }
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* ptx) { return nvrtcGetCUBIN(program, ptx); }
 
 extern "C" {
 size_t cublasLtGetVersion() { return number("version"); }

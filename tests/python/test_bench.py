@@ -163,4 +163,4 @@ def test_a_given_index_is_checked(tmp_path):
 def test_an_unknown_restriction(cli, convnet, monkeypatch):
     monkeypatch.setenv("TENON_CUDA_RESTRICT", "volta")
     message = cli("bench", convnet, "--device", "cuda", status=2).stderr
-    assert "TENON_CUDA_RESTRICT: expected ampere or nothing, found 'volta'" in message
+    assert "TENON_CUDA_RESTRICT: expected turing, ampere or nothing, found 'volta'" in message

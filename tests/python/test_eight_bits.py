@@ -142,6 +142,7 @@ def test_bad_input_is_named(net):
     refused("there are no samples", data=[])
     refused("sample 20: .*'x0'.* 11", data=[*net.samples, {"x0": x[..., :11]}])
     refused("sample 20: input 'x0' holds NaN", data=[*net.samples, {"x0": np.where(x > 2, np.nan, x)}])
+    refused("sample 20: input 'x0': expected a NumPy array, found list", data=[*net.samples, {"x0": [0]}])
     refused("sample 1: it gives 'conv0' an input that is not finite", data=[{"x0": x}, {"x0": x + np.inf}])
     refused(
         "lacks 3 of the 4 tensors .*: 'flatten9_0', 'relu1_0', 'relu3_0'",

@@ -52,13 +52,13 @@ def test_no_name_reaches_a_kernel(healthy, renamed, tier):
         """The fake NVRTC leaves them in the cache."""
         shutil.rmtree(healthy.root / "cache", ignore_errors=True)
         healthy.build_on_gpu(model, "--tier", tier, "--precision", "fp16")
-        return sorted(path.read_text() for path in healthy.root.glob("cache/kernels/*"))
+        return sorted(path.read_bytes() for path in healthy.root.glob("cache/kernels/*"))
 
     sources = sources_of(renamed)
     assert sources == sources_of(write_model(healthy.root / "usual.onnx", ""))
     assert len(sources) >= 5
-    assert all("__global__" in source for source in sources)
-    assert any("hopper" in source for source in sources) == (tier == "hopper")
+    assert all(b"__global__" in source for source in sources)
+    assert any(b"hopper" in source for source in sources) == (tier == "hopper")
 
 
 def test_names_come_back_from_an_engine_and_its_trace(cli, renamed, device, tmp_path):

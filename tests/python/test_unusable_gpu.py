@@ -27,3 +27,13 @@ def test_it_is_refused_if_asked_for_and_passed_over_if_not(healthy, convnet, set
     assert "cpu" in messages.lower()
     about = healthy.run(healthy.command, "inspect", "auto.tenon", "--device", "cpu", "--json").stdout
     assert json.loads(about)["targets"] == ["cpu"]
+
+
+def test_a_stand_in_needs_a_driver_that_reads_the_ptx(stage, convnet):
+    stage.search("LD_LIBRARY_PATH", "cuda")
+    stage.driver("cuda", version=12040)
+    stage.nvrtc("cuda", version=12080)
+    stage.variables["TENON_CUDA_RESTRICT"] = "turing"
+    refusal = stage.build_on_gpu(convnet, status=3)
+    assert "PTX of NVRTC 12.8" in refusal
+    assert "CUDA 12.4" in refusal

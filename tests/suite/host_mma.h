@@ -13,19 +13,13 @@ struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(16) int4 { int x, y, z, w; };
 __align__(1024) char shared_memory[1 << 17];
 static unsigned __cvta_generic_to_shared(const void* pointer) { return static_cast<const char*>(pointer) - shared_memory; }
+static void* __cvta_shared_to_generic(unsigned address) { return shared_memory + address; }
 template <class T> T __shfl_xor_sync(unsigned, T, int);
 )";
 
 // kernels/mma.cuh for codes, with the fragments that the PTX manual gives for ldmatrix and mma.m16n8k32.
 inline constexpr std::string_view kHostMma = R"(
 #include "product.cuh"
-INLINE void copy_async(uint32 to, const void* from, int bytes) {
-  if (to % 16 != 0 || uint64(from) % 16 != 0) abort();
-  memset(shared_memory + to, 0, 16);
-  memcpy(shared_memory + to, from, bytes);
-}
-INLINE void commit_copies() {}
-template <int> INLINE void wait_for_copies() {}
 
 // Shows each lane what all lanes of its warp give. Two buffers take turns, so that one meeting is enough.
 template <class T> INLINE const T* from_all_lanes(const T& own) {

@@ -233,7 +233,7 @@ std::vector<Recipe> attention_recipes(const Request& request) {
                                [shared = request.task] { return write_plain_attention(*shared); }}};
   const Math math = math_of(task);
   if (math == Math::kFp32) return recipes;
-  if (request.card.has_async_mma()) offer_portable(request, sizes, recipes);
+  if (can_multiply(request.card, math)) offer_portable(request, sizes, recipes);
   // wgmma can read the values' columns only as 16-bit numbers.
   if (request.card.is_hopper() && math != Math::kTf32) offer_hopper(request, sizes, recipes);
   return recipes;

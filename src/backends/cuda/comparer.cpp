@@ -28,7 +28,7 @@ Difference Comparer::compare(Stream& stream, DType dtype, Address expected, Addr
   std::unique_ptr<Executable>& kernel = kernels_[dtype];
   if (kernel == nullptr) {
     const KernelSource source = write_kernel(dtype);
-    kernel = gpu_.load(source.with_code(compile_to_cubin(source.text, gpu_.card())));
+    kernel = gpu_.load(source.with_code(Bytes(compile_kernel(source.text, gpu_.card()).code)));
   }
   stream.launch({kernel.get(), {expected, actual, parts_.get()}}, {count});
   std::vector<Difference> parts(kBlocks);

@@ -52,26 +52,28 @@ std::string identity_of(CUdevice device, std::string_view name) {
                      file.filename().string(), driver_version());
 }
 
-bool is_restricted_to_ampere() {
-  const std::optional<std::string> restriction = environment_variable("TENON_CUDA_RESTRICT");
-  if (restriction && restriction != "ampere")
-    throw bad_input("TENON_CUDA_RESTRICT: expected ampere or nothing, found '{}'", *restriction);
-  return restriction.has_value();
+// Of each generation, the card with the least shared memory.
+std::optional<Card> card_to_stand_in_for() {
+  const std::optional<std::string> generation = environment_variable("TENON_CUDA_RESTRICT");
+  if (!generation) return std::nullopt;
+  if (generation == "turing") return card_named("sm_75");
+  if (generation == "ampere") return card_named("sm_86");
+  throw bad_input("TENON_CUDA_RESTRICT: expected turing, ampere or nothing, found '{}'", *generation);
 }
 
 }  // namespace
 
 Gpu::Gpu(int ordinal) {
-  const bool is_restricted = is_restricted_to_ampere();
+  const std::optional<Card> older = card_to_stand_in_for();
   device_ = find_device(ordinal);
   // Kept until the process ends, as CUDA's own runtime keeps it: making it anew takes longer than a small
   // build.
   driver().cuDevicePrimaryCtxRetain(&context_, device_);
   card_ = describe_card(device_);
-  if (is_restricted) card_ = card_.restricted_to_ampere();
+  if (older) card_ = card_.standing_in_for(*older);
   std::array<char, 256> name{};
   driver().cuDeviceGetName(name.data(), name.size(), device_);
-  info_ = {fmt::format("cuda:{}", ordinal),   name.data(),    card_.target(), Memory::kCuda,
+  info_ = {fmt::format("cuda:{}", ordinal),   name.data(),    card_.architecture(), Memory::kCuda,
            identity_of(device_, name.data()), card_.has_fp8()};
   info_.shares_host_memory = attribute_of(device_, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
 }
@@ -163,8 +165,9 @@ std::shared_ptr<void> Gpu::on_waiting(std::function<void()> wait) {
 }
 
 PeakRates Gpu::peak_rates() {
+  // A stand-in keeps the units of the real card.
   return peak_rates_of(
-      card_, info_.name,
+      describe_card(device_), info_.name,
       {.multiprocessor_hertz = 1e3 * attribute_of(device_, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
        .memory_hertz = 1e3 * attribute_of(device_, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
        .memory_bus_bits = attribute_of(device_, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)});

@@ -9,6 +9,7 @@ namespace {
 bool is_own_fault(CUresult result) {
   switch (result) {
     case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_INVALID_PTX:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
     case CUDA_ERROR_MISALIGNED_ADDRESS:

@@ -7,7 +7,7 @@
 
 namespace tenon::backends::cuda {
 
-Kernel KernelSource::with_code(Bytes cubin) const { return {std::move(cubin), to_archive(launch).structure}; }
+Kernel KernelSource::with_code(Bytes code) const { return {std::move(code), to_archive(launch).structure}; }
 
 std::string type_name(DType type) { return std::string(type == DType::kFp8E4M3Fn ? "e4m3" : name_of(type)); }
 

@@ -15,7 +15,7 @@ struct KernelSource {
   std::string text;
   Launch launch;
 
-  Kernel with_code(Bytes cubin) const;
+  Kernel with_code(Bytes code) const;
 };
 
 // What the compiler must know of a launch.

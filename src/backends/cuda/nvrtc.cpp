@@ -48,6 +48,8 @@ struct Nvrtc {
   TENON_NVRTC_FUNCTION(nvrtcGetProgramLog);
   TENON_NVRTC_FUNCTION(nvrtcGetCUBINSize);
   TENON_NVRTC_FUNCTION(nvrtcGetCUBIN);
+  TENON_NVRTC_FUNCTION(nvrtcGetPTXSize);
+  TENON_NVRTC_FUNCTION(nvrtcGetPTX);
 };
 
 #undef TENON_NVRTC_FUNCTION
@@ -108,10 +110,16 @@ std::vector<int> nvrtc_capabilities() {
   return known;
 }
 
-void require_nvrtc_for_driver() {
+void require_nvrtc_for_driver(const Card& card) {
   if (!runs_code_of(driver_version(), nvrtc_cuda_version())) {
     throw unavailable("the driver runs CUDA {}, and so nothing that {} compiles; `tenon doctor` has the fix",
                       driver_version() / 1000, nvrtc_version());
+  }
+  // Unlike a cubin, PTX is refused by a driver of an older minor version too.
+  if (card.is_stand_in && driver_version() < nvrtc_cuda_version()) {
+    throw unavailable(
+        "TENON_CUDA_RESTRICT needs a driver that reads the PTX of {}, but this one is for CUDA {}.{}",
+        nvrtc_version(), driver_version() / 1000, driver_version() % 1000 / 10);
   }
 }
 
@@ -125,24 +133,28 @@ void require_nvrtc_for(const Card& card) {
   }
 }
 
-Bytes compile_to_cubin(const std::string& source, const std::string& architecture) {
+NvrtcOutput compile_kernel(const std::string& source, const std::string& architecture) {
   const Program program = create_program(source);
   const std::string target = "--gpu-architecture=" + architecture;
   std::vector options{target.c_str(), "--std=c++20", "--device-as-default-execution-space"};
   // Fusing a product into a sum would change what is rounded, and so results that cancel or lie on a tie.
   options.push_back("--fmad=false");
+  options.push_back("--ptxas-options=--warn-on-spills");
   // Threads take turns at a part of each compile, and fewer built-in declarations shorten it.
   if (version() >= std::pair(12, 4)) options.push_back("--minimal");
   // Tenon has a cache of its own.
   if (version() >= std::pair(12, 9)) options.push_back("--no-cache");
   const nvrtcResult result =
       nvrtc().nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data());
+  const std::string log = read_output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
   if (result != NVRTC_SUCCESS) {
-    const std::string log = read_output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
     throw Error(result == NVRTC_ERROR_COMPILATION ? ErrorKind::kCheckFailed : ErrorKind::kUnavailable,
                 fmt::format("{}: {}", nvrtc().nvrtcGetErrorString(result), log.c_str()));
   }
-  return Bytes(read_output(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN));
+  if (architecture.starts_with("compute_"))
+    return {read_output(program, nvrtc().nvrtcGetPTXSize, nvrtc().nvrtcGetPTX)};
+  return {read_output(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN),
+          log.find("Registers are spilled") != std::string::npos};
 }
 
 std::string with_included_templates(const std::string& source) {

@@ -1,6 +1,6 @@
 #include "backends/cuda/nvrtc_pool.h"
 
-#include "backends/cuda/nvrtc.h"
+#include "base/archive.h"
 #include "base/at_exit.h"
 #include "base/error.h"
 #include "base/helper.h"
@@ -23,11 +23,12 @@ NvrtcPool::~NvrtcPool() {
   for (const auto& process : idle_) process->hang_up();
 }
 
-Bytes NvrtcPool::compile(const std::string& source) {
+NvrtcOutput NvrtcPool::compile(const std::string& source) {
   std::unique_lock lock(mutex_);
   if (has_processes_ && (!idle_.empty() || compiling_here_ >= kCompilesInProcess)) {
     lock.unlock();
-    if (std::string cubin = compile_elsewhere(source); !cubin.empty()) return Bytes(std::move(cubin));
+    if (std::string answer = compile_elsewhere(source); !answer.empty())
+      return from_archive<NvrtcOutput>({Bytes(std::move(answer))});
     lock.lock();
   }
   ++compiling_here_;
@@ -36,7 +37,7 @@ Bytes NvrtcPool::compile(const std::string& source) {
     const std::scoped_lock relock(mutex_);
     --compiling_here_;
   });
-  return compile_to_cubin(source, architecture_);
+  return compile_kernel(source, architecture_);
 }
 
 std::string NvrtcPool::compile_elsewhere(const std::string& source) {
@@ -47,10 +48,10 @@ std::string NvrtcPool::compile_elsewhere(const std::string& source) {
   }
   try {
     if (process == nullptr) process = start_compile_server();
-    std::string cubin = process->ask(architecture_ + "\n" + source);
+    std::string answer = process->ask(architecture_ + "\n" + source);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(process));
-    return cubin;
+    return answer;
   } catch (const Error& error) {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(has_processes_, false))
@@ -63,9 +64,9 @@ void serve_compiles() {
   answer_requests([](std::string_view request) -> std::string {
     const size_t line_end = request.find('\n');
     try {
-      return std::string(compile_to_cubin(std::string(request.substr(line_end + 1)),
-                                          std::string(request.substr(0, line_end)))
-                             .text());
+      const NvrtcOutput output =
+          compile_kernel(std::string(request.substr(line_end + 1)), std::string(request.substr(0, line_end)));
+      return std::string(to_archive(output).structure.text());
     } catch (const Error&) {
       return {};  // The parent tries for itself, and so learns why.
     }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/bytes.h"
+#include "backends/cuda/nvrtc.h"
 #include "base/log.h"
 #include "base/system_process.h"
 
@@ -22,11 +22,11 @@ class NvrtcPool {
   NvrtcPool(std::string architecture, const Log& log) : architecture_(std::move(architecture)), log_(log) {}
   ~NvrtcPool();
 
-  // As compile_to_cubin.
-  Bytes compile(const std::string& source);
+  // As compile_kernel.
+  NvrtcOutput compile(const std::string& source);
 
  private:
-  // Empty unless a process has compiled it.
+  // The archive of the output, or empty unless a process has compiled it.
   std::string compile_elsewhere(const std::string& source);
 
   std::string architecture_;

@@ -33,8 +33,8 @@ PeakRates peak_rates_of(const Card& card, std::string_view name, const Clocks& c
   // A GeForce's tensor cores sum in FP32 at half their rate.
   const double tensor = cycles * generation->fp16 / (name.find("GeForce") == std::string_view::npos ? 1 : 2);
   rates.multiply_adds = {{"fp32", cycles * generation->fp32}, {"fp16", tensor}};
-  if (card.has_async_mma()) rates.multiply_adds.insert({{"bf16", tensor}, {"tf32", tensor / 2}});
-  if (card.has_async_mma()) rates.multiply_adds["int8"] = 2 * cycles * generation->fp16;
+  if (card.has_bf16_and_tf32()) rates.multiply_adds.insert({{"bf16", tensor}, {"tf32", tensor / 2}});
+  if (card.has_mma()) rates.multiply_adds["int8"] = 2 * cycles * generation->fp16;
   if (card.has_fp8()) rates.multiply_adds["fp8"] = 2 * tensor;
   return rates;
 }

@@ -86,11 +86,13 @@ std::vector<PortableTile> with_stages(const Request& request, const Product& pro
   const bool is_scarce =
       request.typically(product.tiles(tile.rows, tile.columns)) <= 2.0 * request.card.multiprocessors;
   if (depth <= 64 || (tile.rows + tile.columns > 128 && !is_scarce)) tile.chunk_bytes = 64;
+  // Copies through registers are only ever one stage ahead.
+  const int most_stages = !request.card.has_async_copies() ? 2 : is_scarce ? 6 : 4;
   std::vector<PortableTile> tiles;
   for (; tile.warps() <= 8 && (tile.slices == 1 || (is_scarce && tile.slices * tile.chunk_bytes <= depth));
        tile.slices *= 2) {
     const int useful = static_cast<int>(std::ceil(depth / (tile.chunk_bytes * tile.slices))) + 1;
-    tile.stages = std::min({useful, is_scarce ? 6 : 4, request.card.shared_bytes / tile.stage_bytes()});
+    tile.stages = std::min({useful, most_stages, request.card.shared_bytes / tile.stage_bytes()});
     if (tile.stages >= 2 && tile.shared_bytes() <= request.card.shared_bytes) tiles.push_back(tile);
   }
   return tiles;
@@ -99,7 +101,10 @@ std::vector<PortableTile> with_stages(const Request& request, const Product& pro
 }  // namespace
 
 std::vector<Recipe> portable_recipes(const Request& request) {
-  const std::optional<Product> product = as_product(*request.task);
+  std::optional<Product> product = as_product(*request.task);
+  // TF32 is only allowed, and exact tiles are far quicker than the plain tier.
+  if (product && product->math == Math::kTf32 && !request.card.has_bf16_and_tf32())
+    product->math = Math::kFp32;
   if (!product || request.task->is_stem() || !can_multiply(request.card, product->math)) return {};
   const std::optional<Packing> packing = interleaved_packing(*request.task, *product);
   std::vector<Recipe> recipes;

@@ -86,7 +86,7 @@ void probe_nvrtc(Probe& probe) {
   probe.version = cuda_version_text(probe.cuda_version);
   probe.capabilities = nvrtc_capabilities();
   // It looks for its built-ins only now.
-  compile_to_cubin("__global__ void nothing() {}", fmt::format("sm_{}", probe.capabilities.at(0)));
+  compile_kernel("__global__ void nothing() {}", fmt::format("sm_{}", probe.capabilities.at(0)));
 }
 
 }  // namespace tenon::backends::cuda

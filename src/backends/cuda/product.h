@@ -13,9 +13,10 @@ enum class Math : uint8_t { kFp32, kTf32, kFp16, kBf16, kInt8, kUint8, kFp8 };
 
 Math math_of(const ir::Task& task);
 
-// Whether the card has an mma.sync for it, or for exact FP32, the copies that go with one.
+// Whether the card has an mma.sync for it. Exact FP32 needs none, but is tiled on the same cards.
 inline bool can_multiply(const Card& card, Math math) {
-  return math == Math::kFp8 ? card.has_fp8() : card.has_async_mma();
+  if (math == Math::kFp8) return card.has_fp8();
+  return math == Math::kBf16 || math == Math::kTf32 ? card.has_bf16_and_tf32() : card.has_mma();
 }
 
 // A Conv or a MatMul, as tiled kernels see both: `batches` matrix products, in which each output sums

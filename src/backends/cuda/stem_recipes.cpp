@@ -110,7 +110,9 @@ Packing stem_packing(const Product& product) {
 std::vector<Recipe> stem_recipes(const Request& request) {
   const ir::Task& task = *request.task;
   const std::optional<Product> product = as_product(task);
-  if (!product || !task.is_stem() || product->math == Math::kFp32 || !request.card.has_async_mma()) return {};
+  if (!product || !task.is_stem() || product->math == Math::kFp32 ||
+      !can_multiply(request.card, product->math))
+    return {};
   if (task.anchor_as<ir::Conv>()->window.rank() != 2 || !task.operands[1].is_constant) return {};
 
   const Packing packing = stem_packing(*product);

@@ -154,9 +154,8 @@ double estimate(const Request& request, const WindowPair& pair, const PairTile& 
 }  // namespace
 
 std::vector<Recipe> window_pair_recipes(const Request& request) {
-  const std::optional<WindowPair> pair =
-      request.card.has_async_mma() ? as_window_pair(*request.task) : std::nullopt;
-  if (!pair) return {};
+  const std::optional<WindowPair> pair = as_window_pair(*request.task);
+  if (!pair || !can_multiply(request.card, pair->first.math)) return {};
   // Sides of images tend to be multiples of 7 or of 8.
   constexpr auto kTiles = std::to_array<PairTile>({{4, 4, 1, 2},
                                                    {4, 7, 1, 7},

@@ -1,20 +1,8 @@
 #pragma once
 
-// Asynchronous copies and tensor-core instructions, from sm_80 on.
+// Tensor-core instructions, from sm_75 on.
 
 #include "product.cuh"
-
-// Copies `bytes`, up to 16, and fills the rest of the 16 with zeros.
-INLINE void copy_async(uint32 to, const void* from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
-}
-
-INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-template <int kStillInFlight>
-INLINE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kStillInFlight) : "memory");
-}
 
 // Tensor cores would cut the extra bits off, which biases every product towards zero.
 template <Math kMath>
@@ -42,6 +30,8 @@ INLINE void load_transposed_matrices(uint32 (&words)[4], uint32 row_address) {
                : "memory");
 }
 
+#if __CUDA_ARCH__ >= 800
+
 // Adds to four sums the product of 16 rows and 8 columns, over 32 bytes of depth.
 template <Math kMath>
 INLINE void mma(SumOf<kMath>* sums, const uint32 (&left)[4], uint32 right0, uint32 right1) {
@@ -65,3 +55,36 @@ INLINE void mma(SumOf<kMath>* sums, const uint32 (&left)[4], uint32 right0, uint
   }
 #undef TENON_MMA
 }
+
+#else
+
+// Turing's instructions are 16 bytes deep, and those for integers have 8 rows.
+template <Math kMath>
+INLINE void shallow_mma(SumOf<kMath>* sums, uint32 upper, uint32 lower, uint32 right) {
+#define TENON_MMA(left_type, sums, left)                                                                   \
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." left_type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+               : "+r"((sums)[0]), "+r"((sums)[1])                                                          \
+               : "r"(left), "r"(right))
+  if constexpr (kMath == Math::kInt8) {
+    TENON_MMA("s8", sums, upper);
+    TENON_MMA("s8", sums + 2, lower);
+  } else if constexpr (kMath == Math::kUint8) {
+    TENON_MMA("u8", sums, upper);
+    TENON_MMA("u8", sums + 2, lower);
+  } else {
+    static_assert(kMath == Math::kFp16);
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(upper), "r"(lower), "r"(right));
+  }
+#undef TENON_MMA
+}
+
+template <Math kMath>
+INLINE void mma(SumOf<kMath>* sums, const uint32 (&left)[4], uint32 right0, uint32 right1) {
+  shallow_mma<kMath>(sums, left[0], left[1], right0);
+  shallow_mma<kMath>(sums, left[2], left[3], right1);
+}
+
+#endif

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "attention.cuh"
+#include "copies.cuh"
 #include "mma.cuh"
 
 // Rows of kLength elements in shared memory. An odd number of 16-byte units to a row spreads eight rows over
@@ -26,7 +27,7 @@ struct PaddedRows {
       const int row = item / kUnits, unit = item % kUnits;
       const int elements = start + row < end ? clamp(kLength - unit * kPerUnit, 0, kPerUnit) : 0;
       const T* source = elements > 0 ? from.row(batch, start + row, head) + unit * kPerUnit : from.first;
-      if (row < kRows) copy_async(address(row, unit), source, elements * sizeof(T));
+      if (row < kRows) Copy(address(row, unit), source, elements * sizeof(T)).land();
     }
   }
 };

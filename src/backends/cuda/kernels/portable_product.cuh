@@ -6,6 +6,7 @@
 // Where tiles are too few to fill the card, a block has several slices of warps. Each has stages of its own,
 // and takes every so-manyth step of the depth.
 
+#include "copies.cuh"
 #include "mma.cuh"
 #include "warp_tile.cuh"
 
@@ -55,14 +56,14 @@ class StageLoader {
     return divide_up(product_.taps() * units_per_tap(), Layout::kUnits * Tile::kSlices);
   }
 
-  INLINE void load(int step, uint32 stage) const {
+  INLINE void start(int step, uint32 stage) {
     const int unit = threadIdx.x % Layout::kUnits;
     Index tap = step * Layout::kUnits + unit;
     const int channel = peel(tap, units_per_tap()) * kPerUnit;
     const int bytes = tap < product_.taps() ? lesser(product_.depth - channel, kPerUnit) * sizeof(T) : 0;
     UNROLL for (int i = 0; i < kWeightRows; ++i) {
-      copy(stage + Layout::offset(Tile::kRows + row_in_tile(i), unit), weights_, weight_rows_[i] + tap,
-           channel, bytes);
+      copies_[i] = copy(stage + Layout::offset(Tile::kRows + row_in_tile(i), unit), weights_,
+                        weight_rows_[i] + tap, channel, bytes);
     }
     const int dx = product_.x.peel_tap(tap);
     const int dy = product_.y.peel_tap(tap);
@@ -75,10 +76,13 @@ class StageLoader {
       const bool is_inside =
           Tile::kIsPointwise || (product_.x.contains(window.x + dx) && product_.y.contains(window.y + dy) &&
                                  product_.z.contains(window.z + dz));
-      copy(stage + Layout::offset(row_in_tile(i), unit), input_, window.pixel + pixel_at(dz, dy, dx), channel,
-           is_wanted && is_inside ? bytes : 0);
+      copies_[kWeightRows + i] =
+          copy(stage + Layout::offset(row_in_tile(i), unit), input_, window.pixel + pixel_at(dz, dy, dx),
+               channel, is_wanted && is_inside ? bytes : 0);
     }
   }
+
+  INLINE void land() const { UNROLL for (const Copy& started : copies_) started.land(); }
 
  private:
   using Layout = StageLayout<Tile>;
@@ -98,8 +102,8 @@ class StageLoader {
   }
 
   template <class Element>
-  static INLINE void copy(uint32 to, Rows<Element> from, Index row, int channel, int bytes) {
-    copy_async(to, at(from.first, bytes > 0 ? row * from.pitch + channel : 0), bytes);
+  static INLINE Copy copy(uint32 to, Rows<Element> from, Index row, int channel, int bytes) {
+    return {to, at(from.first, bytes > 0 ? row * from.pitch + channel : 0), bytes};
   }
 
   INLINE int units_per_tap() const { return divide_up(product_.depth, kPerUnit); }
@@ -113,6 +117,7 @@ class StageLoader {
   int rows_left_;
   Window windows_[kInputRows];
   Index weight_rows_[kWeightRows];
+  Copy copies_[kWeightRows + kInputRows];
 };
 
 // `row` and `column` are the warp's first rows in the stage.
@@ -197,17 +202,23 @@ INLINE void portable_product(const Product& product, Rows<T> input, Rows<Weight>
   const int slice = Tile::kSlices > 1 ? threadIdx.x / kThreads : 0;
   const int row = threadIdx.x % kThreads / 32 / Tile::kWarpsAcross * kWarpRows;
   const int column = threadIdx.x / 32 % Tile::kWarpsAcross * kWarpColumns;
-  const StageLoader<Tile, T, Weight> loader(product, origin, input, weights);
+  StageLoader<Tile, T, Weight> loader(product, origin, input, weights);
   const auto stage_of = [&](uint32 step) {
     return shared_memory + (slice * Tile::kStages + step % Tile::kStages) * StageLayout<Tile>::kBytes;
   };
   const auto start_loading = [&](int step) {
-    if (step < loader.steps()) loader.load(step * Tile::kSlices + slice, shared_address(stage_of(step)));
+    if (step < loader.steps()) loader.start(step * Tile::kSlices + slice, shared_address(stage_of(step)));
     commit_copies();
+  };
+  const auto land = [&](int step) {
+    if (step < loader.steps()) loader.land();
   };
 
   wait_for_earlier_steps();
-  UNROLL for (int step = 0; step < Tile::kStages - 1; ++step) start_loading(step);
+  UNROLL for (int step = 0; step < Tile::kStages - 1; ++step) {
+    start_loading(step);
+    land(step);
+  }
   WarpTile<Epilogue, kWarpRows / 16, kWarpColumns, kSpareRegisters, SumOf<Tile::kMath>> tile;
   tile.begin(epilogue, origin.column + column, [&](int band, int i) {
     return slice == 0 ? product.output_row(origin, row + 16 * band + i) : kNoRow;
@@ -222,6 +233,7 @@ INLINE void portable_product(const Product& product, Rows<T> input, Rows<Weight>
     } else {
       multiply_on_tensor_cores<Tile>(tile.sums, stage_of(step), row, Tile::kRows + column);
     }
+    land(step + Tile::kStages - 1);
   }
   if constexpr (Tile::kSlices > 1) add_slices<Tile::kSlices, kThreads>(tile.sums);
   tile.finish(epilogue);

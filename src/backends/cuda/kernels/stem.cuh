@@ -4,6 +4,7 @@
 // patch to pixels of four channels in shared memory, and multiplies four taps in each step: one pixel for
 // each thread of a quad. A tile is 16 output pixels wide, so that each of its lines is the rows of one mma.
 
+#include "copies.cuh"
 #include "mma.cuh"
 #include "warp_tile.cuh"
 
@@ -31,7 +32,7 @@ class Stem {
     const auto* from =
         static_cast<const uint4*>(packed_weights) + first_column / Tile::kColumns * kWeightBytes / 16;
     for (int unit = threadIdx.x; unit < kWeightBytes / 16; unit += kThreads) {
-      copy_async(shared_address(weights()) + 16 * unit, from + unit, 16);
+      Copy(shared_address(weights()) + 16 * unit, from + unit, 16).land();
     }
     commit_copies();
   }
