@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from tenon import _torch_onnx, _torch_shapes
 from tenon._dtypes import LIBRARY_TYPES
+from tenon._torch_indices import checked_indices
 from tenon.engine import Engine
 from tenon.errors import BadInputError
 
@@ -97,7 +98,8 @@ def _run(engine: Engine, inputs: Mapping[str, Any]) -> dict[str, Any]:
 def _check_at(shapes: _torch_shapes.Shapes, flat: _Flat, engine: Engine) -> None:
     try:
         inputs = {name: _torch_shapes.resized(x, shapes[name]) for name, x in flat.inputs.items()}
-        expected = flat.call(inputs.values())
+        with checked_indices():
+            expected = flat.call(inputs.values())
     except Exception:  # The module itself does not take these shapes.
         return
     try:

@@ -87,6 +87,45 @@ def test_sizes_that_the_module_refuses_too_are_no_fault(caplog):
     assert not warnings_in(caplog)
 
 
+LOOKUPS = {
+    "index": lambda table, rows: table[rows, 0],
+    "embedding": lambda table, rows: nn.functional.embedding(rows, table)[:, 0],
+    "gather": lambda table, rows: table[:, 0].gather(0, rows),
+    "compiled": torch.compile(lambda table, rows: table[rows, 0], backend="eager", fullgraph=True),
+}
+
+
+class Lookup(nn.Module):
+    """The trace does not say that the table must be as long as x."""
+
+    def __init__(self, lookup, sign=lambda size: 1):
+        super().__init__()
+        self.lookup, self.sign = LOOKUPS[lookup], sign
+
+    def forward(self, x, table):
+        return self.sign(x.shape[0]) * x + self.lookup(table, torch.arange(x.shape[0], device=x.device))
+
+
+def build_lookup(module, device):
+    example = torch.randn(4, device=device), torch.randn(5, 2, device=device)
+    shapes = {"x": ((1,), (4,), (9,)), "table": ((1, 2), (5, 2), (9, 2))}
+    return build(module.eval(), example, device=device, shapes=shapes)
+
+
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_shapes_at_which_the_module_indexes_too_far_do_no_harm(lookup, device, caplog):
+    engine = build_lookup(module := Lookup(lookup), device)
+    inputs = {"x": torch.randn(7, device=device), "table": torch.randn(8, 2, device=device)}
+    assert_same(engine.run(inputs), {"output": module(**inputs)})
+    assert not warnings_in(caplog)
+
+
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_indices_do_not_hide_a_branch(lookup, device):
+    with pytest.raises(tenon.BadInputError, match=r"does not treat {'x': \[3\]"):
+        build_lookup(Lookup(lookup, lambda size: 1 if size != 3 else -1), device)
+
+
 def test_a_refit_takes_the_names_of_the_state_dict():
     model, other, x = convnet("cpu"), convnet("cpu"), torch.randn(2, 3, 9, 9)
     engine = build(model, x)
