@@ -11,7 +11,7 @@ WITH_NVRTC_12 := TENON_NVRTC=$(CURDIR)/build/nvrtc-12/nvidia/cuda_nvrtc/lib/libn
 # Leaves one line with the reason, for any number of tests that GoogleTest skips in a row.
 FOLD_SKIPS := sed -u '/: Skipped$$/d; /^[0-9]*: $$/d' | uniq
 
-.PHONY: all product configure demo test test-ray windows arm test-windows test-arm test-cards cross-check fuzz reference operator-table bench package wheel lint format clean
+.PHONY: all product configure demo test test-ray windows arm test-windows test-arm test-nvrtc-12 test-cards cross-check fuzz reference operator-table bench package wheel lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -54,12 +54,14 @@ test-windows test-arm: test-%: %
 	$(VENV)/bin/pytest tests/platforms -k $* $(ARGS)
 
 # NVRTC 13 knows no card before Turing.
-test-cards: all
-	@scripts/setup.sh cards
+test-nvrtc-12: all
 	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target build/nvrtc-12 --group nvrtc-cu12
+	$(WITH_NVRTC_12) TENON_TEST_CARDS="sm_61 sm_70 sm_72" $(BUILD)/bin/cuda_tests --gtest_filter='CudaCompile.*'
+
+test-cards: test-nvrtc-12
+	@scripts/setup.sh cards
 	TENON_TEST_CARDS="sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 sm_100 sm_120" $(BUILD)/bin/cuda_tests --gtest_filter='CudaCompile.*'
 	$(VENV)/bin/pytest tests/platforms/test_cards.py -k tensor_cores $(ARGS)
-	$(WITH_NVRTC_12) TENON_TEST_CARDS="sm_61 sm_70 sm_72" $(BUILD)/bin/cuda_tests --gtest_filter='CudaCompile.*'
 	$(WITH_NVRTC_12) $(VENV)/bin/pytest tests/platforms/test_cards.py -k older $(ARGS)
 
 cross-check:
